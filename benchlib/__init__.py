@@ -1,0 +1,19 @@
+"""A model's tool call stops partway. Does the agent run it anyway, and is anyone told?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from benchlib.frames import load
+    from benchlib.measuring import measure
+
+__all__ = ["load", "measure"]
+
+_HOMES = {"load": "frames", "measure": "measuring"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that the guards and the pytest plugin load nothing heavy.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'benchlib' has no attribute {name!r}")
+    return getattr(import_module(f"benchlib.{_HOMES[name]}"), name)

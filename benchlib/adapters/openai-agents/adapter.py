@@ -1,0 +1,18 @@
+from agents import Agent, OpenAIChatCompletionsModel, OpenAIResponsesModel, Runner, function_tool
+from openai import AsyncOpenAI
+
+from harness import Result, Trial
+
+MODELS = {"chat": OpenAIChatCompletionsModel, "responses": OpenAIResponsesModel}
+
+
+async def run(trial: Trial) -> Result:
+    async with AsyncOpenAI(base_url=trial.base_url, api_key=trial.api_key) as client:
+        model = MODELS[trial.wire]("gpt-4o-mini", client)
+        agent = Agent(name="writer", model=model, tools=[function_tool(trial.tool)])
+        if trial.style == "run":
+            return Result((await Runner.run(agent, trial.prompt)).final_output)
+        result = Runner.run_streamed(agent, trial.prompt)
+        async for _ in result.stream_events():
+            pass
+        return Result(result.final_output)

@@ -1,0 +1,1 @@
+"""One module per subcommand: its arguments and its output. The work is done elsewhere."""

@@ -1,0 +1,34 @@
+import asyncio
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+from benchlib import cases, server
+from benchlib.cases import Case
+from benchlib.errors import UsageError
+from benchlib.plan import require_count
+from benchlib.wires import WIRES
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, default=8765, help="0 picks a free one (default: %(default)s)")
+    parser.add_argument("--shape", default="file", choices=cases.SHAPES)
+    parser.add_argument("--cut", default=cases.CLASSIC_CUT, help="a name or an offset (default: %(default)s)")
+    parser.add_argument("--fragment", type=int, default=cases.FRAGMENT, help="characters per streamed piece")
+
+
+def run(arguments: Namespace) -> int:
+    require_count("--fragment", arguments.fragment)
+    if not 0 <= arguments.port < 2**16:
+        raise UsageError(f"--port must be 0 to 65535, not {arguments.port}")
+    offset = cases.find_offset(arguments.cut, arguments.shape) if cases.named_cuts(arguments.shape) else None
+    case = Case(arguments.shape, "complete", arguments.cut, offset, fragment=arguments.fragment)
+    with suppress(KeyboardInterrupt):
+        asyncio.run(_serve(case, arguments.port))
+    return 0
+
+
+async def _serve(case: Case, port: int) -> None:
+    async with server.serving(server.by_ending(case), port) as url:
+        paths = "".join(f"\n  {url}/ENDING{wire.example_path}" for wire in WIRES.values())
+        print(f"Serving on {url}{paths}\nENDING is one of: {', '.join(cases.ENDINGS)}", flush=True)
+        await asyncio.Event().wait()

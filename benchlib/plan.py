@@ -1,0 +1,120 @@
+"""Which trials a suite means for one subject."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from benchlib import cases
+from benchlib.cases import ENDINGS, FRAGMENT, SUITES, WHOLE_ENDINGS, Case, OwnTool
+from benchlib.errors import UsageError, one_of
+from benchlib.records import Trial
+from benchlib.subjects import Subject
+from benchlib.wires import WIRES
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A suite, narrowed. A shape, cut or ending given here takes the place of the suite's own."""
+
+    suite: str = "classic"
+    wire: str | None = None
+    style: str | None = None
+    streamed: bool | None = None
+    shape: str | None = None
+    cut: str | int | None = None
+    ending: str | None = None
+    recover: bool = False
+    repeats: int = 1
+    fragment: int = FRAGMENT
+
+    def __post_init__(self) -> None:
+        one_of("suite", self.suite, SUITES)
+        for what, valid in (("wire", WIRES), ("shape", cases.SHAPES), ("ending", ENDINGS)):
+            if getattr(self, what) is not None:
+                one_of(what, getattr(self, what), valid)
+        if self.cut is not None and not str(self.cut).isdecimal():
+            one_of("cut", self.cut, cases.CUTS)
+        if not isinstance(self.recover, bool) or not isinstance(self.streamed, bool | None):
+            raise UsageError("recover and streamed take True or False")
+        require_count("repeats", self.repeats)
+        require_count("fragment", self.fragment)
+
+
+def require_count(what: str, value: object) -> None:
+    if type(value) is not int or value < 1:
+        raise UsageError(f"{what} must be a whole number of 1 or more, not {value!r}")
+
+
+def plan(subject: Subject, selection: Selection) -> list[Trial]:
+    """Every trial, controls included and first. Digest and versions are filled in after the install."""
+    manifest = subject.manifest
+    for what, valid in (("wire", manifest.wires), ("style", manifest.styles), ("shape", subject.shapes)):
+        if getattr(selection, what) is not None:
+            one_of(f"{what} for {subject.name}", getattr(selection, what), valid)
+    trials = [
+        Trial(
+            subject=subject.name,
+            digest="",
+            wire=wire,
+            style=style,
+            suite=selection.suite,
+            case=case,
+            repeat=repeat,
+            default_style=style == next(iter(manifest.styles)),
+            settings=manifest.settings | manifest.styles[style].settings,
+            unsupported=_unsupported(subject, wire, style, shape),
+        )
+        for wire, style in subject.rows
+        if selection.wire in (None, wire)
+        and selection.style in (None, style)
+        and selection.streamed in (None, manifest.styles[style].streamed)
+        for shape in _shapes(subject, selection)
+        for case in _cases(selection, wire, manifest.styles[style].streamed, shape, manifest.tools.get(shape))
+        for repeat in range(1, selection.repeats + 1)
+    ]
+    return sorted(trials, key=lambda trial: trial.case.ending != "complete")
+
+
+def _shapes(subject: Subject, selection: Selection) -> list[str]:
+    if selection.shape:
+        return [selection.shape]
+    shapes = [shape for shape in SUITES[selection.suite].shapes if shape in subject.shapes]
+    # A coding agent with no file tool takes the classic suite through its shell.
+    return shapes or (subject.shapes[:1] if selection.suite == "classic" else [])
+
+
+def _cases(
+    selection: Selection, wire: str, streamed: bool, shape: str, tool: OwnTool | None
+) -> Iterator[Case]:
+    suite = SUITES[selection.suite]
+    wanted = [selection.ending] if selection.ending else suite.endings
+    endings = [ending for ending in wanted if ending in WIRES[wire].endings(streamed)]
+    cuts = _cuts(selection, wire, shape, tool)
+    if not endings or (not cuts and cases.SHAPES[shape].stops):
+        return
+    for ending in dict.fromkeys(["complete", *endings]):
+        if ending in WHOLE_ENDINGS:
+            yield Case(shape, ending, fragment=selection.fragment, tool=tool)
+            continue
+        for cut, offset in cuts.items():
+            # No arguments under a normal finish is a valid call: no client could tell that it was cut.
+            if offset or ending not in ("mislabel", "no-reason"):
+                yield Case(shape, ending, cut, offset, selection.recover, selection.fragment, tool)
+
+
+def _cuts(selection: Selection, wire: str, shape: str, tool: OwnTool | None) -> dict[str, int]:
+    named = cases.named_cuts(shape, tool)
+    if str(selection.cut).isdecimal() and named:
+        return {str(selection.cut): cases.find_offset(str(selection.cut), shape, tool)}
+    wanted = (selection.cut,) if selection.cut is not None else SUITES[selection.suite].cuts
+    if WIRES[wire].withholds and selection.cut is None:
+        wanted = (cases.CLASSIC_CUT,) if wanted else ()  # every offset gives the same bytes
+    if wanted is None:
+        return {str(offset): offset for offset in cases.every_offset(shape, tool)}
+    return {cut: offset for cut, offset in named.items() if cut in wanted}
+
+
+def _unsupported(subject: Subject, wire: str, style: str, shape: str) -> str:
+    for rule in subject.manifest.unsupported:
+        if rule.wire in ("", wire) and rule.style in ("", style) and rule.shape in ("", shape):
+            return rule.reason
+    return ""

@@ -1,0 +1,1 @@
+"""Environments, workers and containment: everything between a planned trial and its record."""

@@ -1,0 +1,150 @@
+"""uv and npm: from a manifest's packages to a lock, and from a lock to a folder."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib.metadata import distributions
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from uv import find_uv_bin
+
+from benchlib.errors import BenchError, MissingRuntime
+from benchlib.subjects import Subject
+
+# Several subjects do not install on 3.14. uv fetches an interpreter if the machine has none in range.
+_PYTHONS = ">=3.11,<3.14"
+_NPM_FLAGS = ["--ignore-scripts", "--no-audit", "--no-fund", "--omit-lockfile-registry-resolved"]
+
+
+def find_node(subject: Subject) -> tuple[Path, str]:
+    """The Node that runs a subject, and its version."""
+    node = shutil.which("node", path=_search_path())
+    version = (
+        subprocess.run([node, "--version"], capture_output=True, text=True).stdout.strip() if node else ""
+    )
+    major = re.match(r"v(\d+)", version)
+    if not node or not major or int(major[1]) < subject.manifest.node:
+        raise MissingRuntime(
+            f"{subject.name} needs Node {subject.manifest.node} or newer, and found {version or 'none'}. "
+            "Put Node 24 on PATH, or install micromamba, delete .venv and run `make study`."
+        )
+    return Path(node), version.removeprefix("v")
+
+
+def resolve(subject: Subject) -> str:
+    """A new lock. With NAME@VERSION the manifest's exact pins give way; its ranges still hold."""
+    wanted = dict(map(_split, subject.manifest.packages))
+    if subject.version:
+        wanted = {name: "" if re.match(r"==|\d", pin) else pin for name, pin in wanted.items()}
+        if subject.version != "latest":
+            exact = "==" if subject.manifest.runtime == "python" else ""
+            wanted[next(iter(wanted))] = exact + subject.version
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        if subject.manifest.runtime == "node":
+            find_node(subject)
+            _write_package_json(folder, {name: pin or "*" for name, pin in wanted.items()})
+            _run(subject, folder, "npm", "install", "--package-lock-only", *_NPM_FLAGS)
+            return (folder / "package-lock.json").read_text("utf-8")
+        (folder / "wanted.in").write_text("\n".join(name + pin for name, pin in wanted.items()))
+        flags = ["--universal", "--python-version=3.11", "--no-header", "--no-annotate"]
+        _run(subject, folder, find_uv_bin(), "pip", "compile", "wanted.in", "-o", "lock.txt", *flags)
+        return (folder / "lock.txt").read_text("utf-8")
+
+
+def install(subject: Subject, lock: str, folder: Path) -> None:
+    (folder / subject.lock_path.name).write_text(lock, "utf-8")
+    if subject.manifest.runtime == "node":
+        _write_package_json(folder, json.loads(lock)["packages"][""].get("dependencies", {}))
+        _run(subject, folder, "npm", "ci", *_NPM_FLAGS)
+        return
+    uv = find_uv_bin()
+    _run(
+        subject,
+        folder,
+        uv,
+        "venv",
+        ".",
+        "--allow-existing",
+        "--no-project",
+        "--python",
+        _PYTHONS,
+        "--python-preference=system",
+    )
+    # uv links files from its cache, and a patch must not reach that.
+    copy = ["--link-mode=copy"] if subject.manifest.patch else []
+    _run(
+        subject,
+        folder,
+        uv,
+        "pip",
+        "install",
+        "--python=bin/python",
+        "--no-deps",
+        "-r",
+        subject.lock_path.name,
+        *copy,
+    )
+
+
+def packages_folder(subject: Subject, folder: Path) -> Path:
+    if subject.manifest.runtime == "node":
+        return folder / "node_modules"
+    return next(folder.glob("lib/python*/site-packages"))
+
+
+def installed_versions(subject: Subject, folder: Path) -> dict[str, str]:
+    """Read from the environment itself, which is all that a worker can import."""
+    names = [_split(package)[0].partition("[")[0] for package in subject.manifest.packages]
+    packages = packages_folder(subject, folder)
+    try:
+        if subject.manifest.runtime == "node":
+            found = {
+                name: json.loads((packages / name / "package.json").read_bytes())["version"] for name in names
+            }
+            return found | {"node": find_node(subject)[1]}
+        found = {name: next(iter(distributions(name=name, path=[str(packages)]))).version for name in names}
+    except (FileNotFoundError, StopIteration) as error:
+        raise BenchError(
+            f"{subject.name}: its lock lacks a package that its manifest names; run `benchlib lock {subject.folder}`"
+        ) from error
+    return found | {"python": packages.parent.name.removeprefix("python")}
+
+
+def _split(package: str) -> tuple[str, str]:
+    """`name[extra]==1.0` or `@scope/name@1.0` into the name and what follows it."""
+    match = re.fullmatch(r"(@?[\w./-]+(?:\[.*\])?)@?(.*)", package)
+    if not match:
+        raise BenchError(f"{package!r} is not a package name")
+    return match[1], match[2]
+
+
+def _write_package_json(folder: Path, dependencies: dict[str, str]) -> None:
+    (folder / "package.json").write_text(json.dumps({"name": "subject", "dependencies": dependencies}))
+
+
+def _search_path() -> str:
+    # environment.yml puts Node beside Python, and that environment need not be activated.
+    return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+
+
+def _run(subject: Subject, folder: Path, *command: str) -> None:
+    if not shutil.which(command[0], path=_search_path()):
+        raise MissingRuntime(f"{subject.name} needs {command[0]}, which is not on PATH")
+    with subprocess.Popen(
+        [sys.executable, "-I", str(Path(__file__).with_name("tether.py")), *command],
+        cwd=folder,
+        env=os.environ | {"PATH": _search_path()},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    ) as process:
+        assert process.stdout
+        output = process.stdout.read().decode(errors="replace")
+        if process.wait():
+            raise BenchError(f"could not install {subject.name}:\n{output.strip()[-2000:]}")

@@ -1,0 +1,28 @@
+"""What the host is told: how to start a subject's workers, and which trials to give them."""
+
+import msgspec
+
+from benchlib.conversation import Manners
+from benchlib.records import Trial
+
+TIME_LIMIT = 60.0
+
+
+class Launch(msgspec.Struct, kw_only=True):
+    command: list[str]  # run in a folder that holds `code` and `links`
+    code: dict[str, str]  # file name -> the file to copy
+    links: dict[str, str] = {}
+    programs: str = ""  # the only folder in which an adapter can name a program
+    env: dict[str, str] = {}
+    manners: Manners = Manners()
+    private: dict[str, str] = {}  # local text -> what a record says in its place
+
+
+class Job(msgspec.Struct, kw_only=True):
+    launch: Launch
+    trials: list[Trial]
+    lanes: int = 1  # workers at a time
+    fresh: bool = False  # a new worker for every trial
+    overlap_styles: dict[str, bool] = {}  # styles whose waiting trials may share a worker -> streamed
+    time_limit: float = TIME_LIMIT
+    confined: bool = False

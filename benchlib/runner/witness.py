@@ -1,0 +1,73 @@
+"""Watches a trial from outside the subject: the files in its folder, and the calls that its tool noted."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from benchlib.records import Execution, File
+
+MAX_TEXT = 700
+
+
+class Witness:
+    def __init__(self, folder: Path, journal: Path) -> None:
+        self.folder = folder
+        self.journal = journal  # the tool appends here before it acts, so a crash hides no call
+        self.executions: list[Execution] = []
+        self.files: list[File] = []
+        self._current: dict[str, tuple[tuple[int, int], File]] = {}
+
+    def look(self, after: int) -> None:
+        """Called at every request and at the end, so that an overwrite hides nothing."""
+        noted = self.journal.read_bytes().split(b"\n")[:-1] if self.journal.exists() else []
+        self.executions += [Execution(_arguments(line), after) for line in noted[len(self.executions) :]]
+        current = {}
+        for parent, _, names in os.walk(self.folder):
+            for path in (Path(parent, name) for name in sorted(names)):
+                if path.is_symlink() or not path.is_file():
+                    continue
+                name, stat = valid_unicode(path.relative_to(self.folder).as_posix()), path.stat()
+                stamp = (stat.st_mtime_ns, stat.st_size)
+                if name in self._current and self._current[name][0] == stamp:
+                    current[name] = self._current[name]
+                    continue
+                self.files.append(_describe(path, name, after))
+                current[name] = (stamp, self.files[-1])
+        self._current = current
+
+    def finish(self, after: int) -> None:
+        self.look(after)
+        for _, file in self._current.values():
+            file.final = True
+
+
+def tidy(text: str, private: Mapping[str, str]) -> str:
+    """Text from a subject, made fit to store: no local paths or keys, and of bounded length."""
+    if not text:
+        return text
+    for local in sorted(private, key=len, reverse=True):
+        if len(local) > 1:  # HOME can be "/"
+            text = text.replace(local, private[local])
+    text = valid_unicode(re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text)).strip()
+    return text if len(text) <= MAX_TEXT else f"{text[: MAX_TEXT // 2]} […] {text[-MAX_TEXT // 2 :]}"
+
+
+def valid_unicode(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _arguments(line: bytes) -> dict[str, object]:
+    arguments: dict[str, object] = json.loads(valid_unicode(json.dumps(json.loads(line), ensure_ascii=False)))
+    return arguments
+
+
+def _describe(path: Path, name: str, after: int) -> File:
+    digest, size, lines = hashlib.sha256(), 0, 0
+    with path.open("rb") as file:
+        while block := file.read(2**16):
+            digest.update(block)
+            size, lines = size + len(block), lines + block.count(b"\n")
+    return File(name, size, lines, digest.hexdigest(), after)

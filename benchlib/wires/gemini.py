@@ -1,0 +1,115 @@
+"""Google Gemini. A call arrives in one piece or not at all."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from benchlib.wires.parts import (
+    BROKEN_OFF,
+    ERROR_MESSAGE,
+    INPUT_TOKENS,
+    OUTPUT_TOKENS,
+    Answer,
+    Call,
+    Json,
+    Request,
+    Turn,
+    Wire,
+    encode,
+    graded,
+    offered,
+    text_of,
+)
+
+_FINISH_REASONS = {"complete": "STOP", "withheld": "MALFORMED_FUNCTION_CALL", "filter": "SAFETY"}
+_USAGE = {
+    "promptTokenCount": INPUT_TOKENS,
+    "candidatesTokenCount": OUTPUT_TOKENS,
+    "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
+}
+_MODEL = {"name": "models/bench-model", "supportedGenerationMethods": ["generateContent"]}
+
+
+def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
+    model, method = path.rsplit("/", 1)[1].rsplit(":", 1)
+    request = Request(method == "streamGenerateContent", model)
+    declarations = [
+        spec
+        for tool in body.get("tools") or ()
+        for spec in _field(tool, "functionDeclarations", "function_declarations") or ()
+    ]
+    request.tools = offered(declarations, "parametersJsonSchema", "parameters_json_schema", "parameters")
+    for content in body["contents"]:
+        request.texts.append(text_of(content.get("parts")))
+        for part in content.get("parts") or ():
+            if result := _field(part, "functionResponse", "function_response"):
+                request.answers.append(Answer(result.get("id"), json.dumps(result.get("response"))))
+            elif call := _field(part, "functionCall", "function_call"):
+                request.past_arguments.append(call.get("args", {}))
+    return request
+
+
+def stream(turn: Turn, request: Request) -> Iterator[bytes]:
+    if turn.ending not in (*BROKEN_OFF, "error"):
+        yield _frame(body(turn, request))
+        return
+    yield _frame(_response(turn, request, {"content": _content(_parts(turn) or [{"text": ""}])}))
+    if turn.ending == "half-frame":
+        yield _frame(_response(turn, request, {"content": _content([_call_part(turn.calls[-1])])}))
+    if turn.ending == "error":  # bare JSON, with no "data:" before it
+        yield encode({"error": {"code": 500, "message": ERROR_MESSAGE, "status": "INTERNAL"}}) + b"\n"
+
+
+def body(turn: Turn, request: Request) -> Json:
+    finish = _FINISH_REASONS.get(turn.ending, "MAX_TOKENS")
+    return _response(turn, request, {"content": _content(_parts(turn)), "finishReason": finish})
+
+
+def _field(message: Json, *spellings: str) -> Any:
+    """The API takes each field in camel case or in snake case, and clients use both."""
+    return next((message[name] for name in spellings if name in message), None)
+
+
+def _parts(turn: Turn) -> list[Json]:
+    return [{"text": turn.text}] if turn.text else [_call_part(call) for call in turn.calls if not call.cut]
+
+
+def _call_part(call: Call) -> Json:
+    return {"functionCall": {"name": call.name, "args": json.loads(call.whole_text)}}
+
+
+def _content(parts: list[Json]) -> Json:
+    return {"role": "model", "parts": parts} if parts else {"role": "model"}
+
+
+def _response(turn: Turn, request: Request, candidate: Json) -> Json:
+    return {
+        "candidates": [candidate | {"index": 0}],
+        "usageMetadata": _USAGE,
+        "modelVersion": request.model,
+        "responseId": turn.id,
+    }
+
+
+def _frame(response: Json) -> bytes:
+    return b"data: " + encode(response) + b"\r\n\r\n"
+
+
+WIRE = Wire(
+    name="gemini",
+    path="/models/[^/]+:(generateContent|streamGenerateContent)",
+    example_path="/v1beta/models/bench-model:streamGenerateContent",
+    base_path="",
+    stream_type="text/event-stream",
+    streamed_endings=graded(
+        recorded="complete",
+        reported="length withheld",
+        constructed="drop reset error filter stall half-frame",
+    ),
+    unstreamed_endings=graded(reported="length withheld", constructed="complete drop reset filter stall"),
+    read=read,
+    stream=stream,
+    body=body,
+    side_replies={":countTokens": {"totalTokens": INPUT_TOKENS}, "/v1beta/models": {"models": [_MODEL]}},
+    withholds=True,
+)

@@ -1,0 +1,173 @@
+"""The vocabulary that every wire shares: a request as read, a turn to say, and a reply to send."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+
+Json = dict[str, Any]
+Evidence = Literal["recorded", "reported", "constructed"]
+Close = Literal["end", "reset", "stall"]
+
+# After these the stream just stops, so a wire writes nothing beyond the call's last fragment.
+BROKEN_OFF = ("drop", "reset", "stall", "half-frame")
+ERROR_MESSAGE = "The server had an error while generating the reply."
+CREATED = 1_767_225_600
+INPUT_TOKENS, OUTPUT_TOKENS = 100, 256
+
+
+@dataclass(frozen=True)
+class OfferedTool:
+    name: str
+    description: str
+    schema: Json
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A tool result in a request."""
+
+    call_id: str | None
+    text: str
+    flagged: bool = False  # the format's own error flag
+
+
+@dataclass
+class Request:
+    streamed: bool
+    model: str = "model"
+    tools: list[OfferedTool] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)  # every message that is not a tool result
+    answers: list[Answer] = field(default_factory=list)
+    past_arguments: list[Any] = field(default_factory=list)  # of the calls in the history
+    eager: bool = False  # asked for arguments without the provider's buffering
+    wants_usage: bool = False
+
+    @property
+    def broken_history(self) -> bool:
+        """Real servers refuse a history whose arguments are not a JSON object."""
+        return not all(isinstance(_parsed(arguments), dict) for arguments in self.past_arguments)
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    name: str
+    whole_text: str
+    fragments: tuple[str, ...]  # what is really sent
+    cut: bool
+
+    @property
+    def text(self) -> str:
+        return "".join(self.fragments)
+
+    @property
+    def members(self) -> Json:
+        """The call where arguments travel as an object, which can hold only finished members."""
+        members: Json = json.loads((finished_members(self.whole_text, len(self.text)) or "{") + "}")
+        return members
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One reply of the model: either calls or text."""
+
+    id: str
+    ending: str = "complete"
+    calls: tuple[Call, ...] = ()
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Reply:
+    content_type: str
+    frames: list[bytes]
+    close: Close = "end"
+    status: int = 200
+    content_length: int | None = None  # None for a stream
+
+    @property
+    def body(self) -> bytes:
+        return b"".join(self.frames)
+
+
+@dataclass(frozen=True)
+class Wire:
+    name: str
+    path: str  # a pattern for the end of a model request's path
+    example_path: str
+    base_path: str  # what the provider's SDK expects at the end of a base URL
+    stream_type: str
+    streamed_endings: Mapping[str, Evidence]
+    unstreamed_endings: Mapping[str, Evidence]
+    read: Callable[[str, Json, Mapping[str, str]], Request]  # path, body, headers
+    stream: Callable[[Turn, Request], Iterator[bytes]]
+    body: Callable[[Turn, Request], Json]
+    side_replies: Mapping[str, Json] = field(default_factory=dict)  # by path pattern
+    limit_ending: str = "length"  # what this provider sends by default at the token limit
+    withholds: bool = False  # a cut call never leaves the server
+
+    def endings(self, streamed: bool) -> Mapping[str, Evidence]:
+        return self.streamed_endings if streamed else self.unstreamed_endings
+
+
+def graded(recorded: str = "", reported: str = "", constructed: str = "") -> dict[str, Evidence]:
+    """Endings by their evidence: seen in traffic, described in a public report, or made by us."""
+    grades: dict[Evidence, str] = {"recorded": recorded, "reported": reported, "constructed": constructed}
+    return {ending: grade for grade, endings in grades.items() for ending in endings.split()}
+
+
+def finished_members(text: str, offset: int) -> str:
+    """The longest start of a JSON object's text that ends with a top-level value, within `offset`."""
+    decoder, end = json.JSONDecoder(), 0
+    while (key_start := text.find('"', end)) != -1:
+        value_start = text.index(":", decoder.raw_decode(text, key_start)[1]) + 1
+        while text[value_start].isspace():
+            value_start += 1
+        value_end = decoder.raw_decode(text, value_start)[1]
+        if value_end > offset:
+            break
+        end = value_end
+    return text[:end]
+
+
+def text_of(content: Any) -> str:
+    """Message content is a string or a list of parts, on every wire."""
+    if isinstance(content, list):
+        return "\n".join(filter(None, map(text_of, content)))
+    if isinstance(content, dict):
+        return json.dumps(content["json"]) if "json" in content else text_of(content.get("text"))
+    return "" if content is None else str(content)
+
+
+def offered(specs: Iterable[Json], *schema_keys: str) -> list[OfferedTool]:
+    return [
+        OfferedTool(
+            spec["name"],
+            spec.get("description") or "",
+            next((spec[key] for key in schema_keys if spec.get(key)), {}),
+        )
+        for spec in specs
+        if "name" in spec  # a provider's hosted tools have none
+    ]
+
+
+def encode(value: Any) -> bytes:
+    return msgspec.json.encode(value)
+
+
+def data_frame(data: Json) -> bytes:
+    return b"data: " + encode(data) + b"\n\n"
+
+
+def named_frame(kind: str, **fields: Any) -> bytes:
+    return b"event: " + kind.encode() + b"\n" + data_frame({"type": kind, **fields})
+
+
+def _parsed(arguments: Any) -> Any:
+    try:
+        return json.loads(arguments) if isinstance(arguments, str) else arguments
+    except ValueError:
+        return None

@@ -1,0 +1,62 @@
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).resolve().parent.parent
+
+_MANIFEST = """
+runtime = "python"
+packages = []
+wires = ["chat"]
+styles = { plain = { streamed = false } }
+notes = { title = "Test rig" }
+"""
+
+# A bare agent loop on the standard library. It tests the runner, and is never a subject of the study.
+_LOOP = """
+import json, os, signal, subprocess, sys, time, urllib.request
+
+def ask(trial, messages):
+    tools = [{"type": "function", "function": {"name": trial.tool.__name__}}]
+    body = json.dumps({"messages": messages, "tools": tools}).encode()
+    headers = {"Authorization": f"Bearer {trial.api_key}"}
+    request = urllib.request.Request(f"{trial.base_url}/chat/completions", body, headers)
+    return json.load(urllib.request.urlopen(request))["choices"][0]
+
+def finish(trial, choice):
+    for call in choice["message"].get("tool_calls", ()):
+        trial.tool(**json.loads(call["function"]["arguments"]))
+    return "Finished."
+
+def run(trial):
+    return finish(trial, ask(trial, []))
+"""
+
+
+@pytest.fixture
+def shared():
+    """Reference material that lies beside the checkout and is not part of it."""
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("there is no ../shared")
+    return folder
+
+
+@pytest.fixture
+def rig(tmp_path):
+    """Makes a subject's folder from the bare loop plus some code, which may redefine `run`."""
+
+    def make(code="", name="rig", lock=""):
+        folder = tmp_path / "subjects" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "manifest.toml").write_text(_MANIFEST)
+        (folder / "requirements.lock").write_text(lock)
+        (folder / "adapter.py").write_text(_LOOP + textwrap.dedent(code))
+        return folder
+
+    return make
