@@ -9,6 +9,12 @@ from benchlib.errors import BenchError, UsageError
 
 # Each is a module in benchlib.commands, with `configure(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {
+    "study": "measure subjects through the notebooks, and write the report",
+    "report": "run the analysis on existing records; needs no subject",
+    "check": "find out whether your own agent runs a cut call",
+    "compare": "show the cells that differ between two sets of records",
+    "fetch": "download the original study's dataset from Zenodo",
+    "archive": "pack the records as a deposit for Zenodo; uploads nothing",
     "list": "show subjects, their wires and styles, and what is installed",
     "serve": "run the fake model server by hand",
     "lock": "write a subject's lock file from its manifest",

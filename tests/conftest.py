@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from benchlib.errors import MissingRuntime
+
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -60,3 +62,12 @@ def rig(tmp_path):
         return folder
 
     return make
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Without a recent Node, the tests of JavaScript subjects skip and say why."""
+    report = yield
+    if call.excinfo and call.excinfo.errisinstance(MissingRuntime):
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, str(call.excinfo.value))
+    return report
