@@ -1,0 +1,1 @@
+"""From verdicts to tables, figures, the write-up and the report page."""
