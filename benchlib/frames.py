@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from benchlib import records, verdicts
+from benchlib import original, records, verdicts
+from benchlib.errors import BenchError
 from benchlib.paths import DATA
 from benchlib.records import Record
 from benchlib.verdicts import Judgement
@@ -53,20 +54,47 @@ COLUMNS = {
 _DTYPES = {
     **dict.fromkeys(("offset", "bytes_written", "executions", "requests", "repeat"), "Int64"),
     **dict.fromkeys(("streamed", "ran_twice", "recovered"), "boolean"),
+    "seconds": "float64",
 }
+# Always known in our records, and never in the original study's.
+_FLAGS_OF_OURS = dict.fromkeys(("default_style", "broken_history", "eager"), "boolean")
+_STORED = list(COLUMNS)[:-1]
 
 
 def load(path: str | PathLike[str] | None = None) -> pd.DataFrame:
-    """Read a record file, a folder of them or a study's output. With no path, the published records."""
-    files = records.files_at(DATA / "records" if path is None else Path(path).expanduser())
-    return to_frame(records.read_all(files))
+    """Read a record file, a folder of them or a study's output. With no path, the published records.
+
+    The original study's runs are read too, and their own fields follow our columns.
+    """
+    files = record_files(path)
+    theirs = [file for file in files if original.owns(file)]
+    ours = to_frame(records.read_all(file for file in files if file not in theirs))
+    if not theirs:
+        return ours
+    if not (runs := list(original.rows(theirs))):
+        if ours.empty:
+            raise BenchError(f"{theirs[0]} holds no runs")
+        return ours
+    frame = pd.DataFrame([dict.fromkeys(COLUMNS) | run for run in runs])
+    # The original has no styles, so `streamed` tells its rows apart.
+    frame = _marked(frame.astype(_DTYPES | _FLAGS_OF_OURS), [*CELL, "streamed"])
+    return frame if ours.empty else pd.concat([ours, frame], ignore_index=True)
+
+
+def record_files(path: str | PathLike[str] | None) -> list[Path]:
+    path = DATA / "records" if path is None else Path(path).expanduser()
+    figures = path / original.FIGURES.name
+    return [figures] if figures.is_file() and not any(path.glob("*.jsonl*")) else records.files_at(path)
 
 
 def to_frame(found: Sequence[Record]) -> pd.DataFrame:
     rows = map(_row, found, verdicts.judge(found))
-    frame = pd.DataFrame(list(rows), columns=list(COLUMNS)[:-1]).astype(_DTYPES)
-    disagree = frame.drop_duplicates([*CELL, "verdict", "told"]).duplicated(CELL, keep=False)
-    cells = frame.groupby(CELL, dropna=False, sort=False).ngroup()
+    return _marked(pd.DataFrame(list(rows), columns=_STORED).astype(_DTYPES), CELL)
+
+
+def _marked(frame: pd.DataFrame, cell: list[str]) -> pd.DataFrame:
+    disagree = frame.drop_duplicates([*cell, "verdict", "told"]).duplicated(cell, keep=False)
+    cells = frame.groupby(cell, dropna=False, sort=False).ngroup()
     return frame.assign(unstable=cells.isin(cells[disagree[disagree].index]))
 
 
