@@ -1,0 +1,25 @@
+import asyncio
+
+import dspy
+
+from harness import Result, Trial
+
+MODELS = {
+    "responses": ("openai/gpt-4o-mini", "auto", "/v1"),
+    "chat": ("openai/gpt-4o-mini", "chat", "/v1"),
+    "anthropic": ("anthropic/claude-sonnet-4-5", "auto", "/v1"),
+    "gemini": ("gemini/gemini-2.5-flash", "auto", "/v1beta"),
+    "bedrock": ("bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0", "auto", ""),
+}
+
+
+async def run(trial: Trial) -> Result:
+    model, model_type, path = MODELS[trial.wire]
+    lm = dspy.LM(model, model_type, api_base=trial.origin + path, api_key=trial.api_key, **trial.settings)
+    agent = dspy.ReAct("question -> answer", tools=[trial.tool])
+    with dspy.context(lm=lm):
+        if trial.style == "call":
+            prediction = await asyncio.to_thread(agent, question=trial.prompt)
+        else:
+            *_, prediction = [item async for item in dspy.streamify(agent)(question=trial.prompt)]
+    return Result(prediction.answer, status=prediction.termination_reason)

@@ -1,0 +1,37 @@
+import boto3
+from strands import Agent, tool
+from strands.models import BedrockModel, Model
+from strands.models.anthropic import AnthropicModel
+from strands.models.gemini import GeminiModel
+from strands.models.ollama import OllamaModel
+from strands.models.openai import OpenAIModel
+from strands.models.openai_responses import OpenAIResponsesModel
+
+from harness import Result, Trial
+
+AWS = boto3.Session("unused", "unused", region_name="us-east-1")
+
+
+def build_model(trial: Trial) -> Model:
+    url, key, streaming = trial.base_url, trial.api_key, trial.settings.get("streaming", True)
+    client = {"base_url": url, "api_key": key}
+    if trial.wire == "bedrock":
+        return BedrockModel(boto_session=AWS, endpoint_url=url, api_key=key, streaming=streaming)
+    if trial.wire == "chat":
+        return OpenAIModel(client_args=client, model_id="gpt-4o-mini", stream=streaming)
+    if trial.wire == "responses":
+        return OpenAIResponsesModel(client_args=client, model_id="gpt-4o-mini")
+    if trial.wire == "anthropic":
+        return AnthropicModel(client_args=client, model_id="claude-sonnet-4-5", max_tokens=1024)
+    if trial.wire == "gemini":
+        return GeminiModel(
+            client_args={"api_key": key, "http_options": {"base_url": url}}, model_id="gemini-2.5-flash"
+        )
+    return OllamaModel(
+        url, ollama_client_args={"headers": {"Authorization": f"Bearer {key}"}}, model_id="llama3.1"
+    )
+
+
+def run(trial: Trial) -> Result:
+    result = Agent(build_model(trial), tools=[tool(trial.tool)])(trial.prompt)
+    return Result(str(result).strip(), status=result.stop_reason)
