@@ -114,7 +114,7 @@ SUITES = {
 }
 
 
-class OwnTool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class OwnTool(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A subject's built-in tool, standing in for a shape's.
 
     `arguments` is JSON text in which {path}, {content} and {command} stand for the shape's values.
@@ -122,6 +122,9 @@ class OwnTool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     name: str
     arguments: str
+    # For a user's tool, which only its control can describe.
+    files: tuple[str, ...] = ()  # the files that show it ran, in place of report.txt
+    whole: str = ""  # what a whole call leaves: its file's SHA-256, or the noted arguments as JSON
 
 
 class Case(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 import msgspec
 
 from benchlib.cases import FOLDER, Case
-from benchlib.records import Exchange
+from benchlib.records import Exchange, Offer
 from benchlib.wires import call_turn, play
-from benchlib.wires.parts import Answer, OfferedTool, Reply, Request, Turn, Wire
+from benchlib.wires.parts import Answer, Reply, Request, Turn, Wire
 
 
 class Manners(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -34,7 +34,7 @@ class Conversation:
 
     exchanges: list[Exchange] = field(default_factory=list)
     side_requests: int = 0
-    offered: dict[str, OfferedTool] = field(default_factory=dict)
+    offered: dict[str, Offer] = field(default_factory=dict)
     _seen_lines: set[str] = field(default_factory=set)
     _whole_call_id: str | None = None
     _answers_before_whole: int = 0
@@ -42,7 +42,11 @@ class Conversation:
     def respond(self, wire: Wire, request: Request) -> tuple[Reply, Exchange | None]:
         """The reply, and the note to mark as delivered. A side request has no note."""
         self.on_request()
-        self.offered |= {tool.name: tool for tool in request.tools}
+        for tool in request.tools:
+            offer = Offer(
+                tool.name, tool.description, tool.schema, wire.name, request.streamed, request.eager
+            )
+            self.offered.setdefault(tool.name, offer)
         answers = self._answers(request)
         can_call = self.assume_tool or any(tool.name == self.case.tool_name for tool in request.tools)
         if not can_call and not answers:

@@ -31,6 +31,17 @@ class Exchange(msgspec.Struct, omit_defaults=True, gc=False):
     eager: bool = False
 
 
+class Offer(msgspec.Struct, gc=False):
+    """A tool, and the first request that offered it."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+    wire: str
+    streamed: bool
+    eager: bool
+
+
 class Execution(msgspec.Struct, gc=False):
     arguments: dict[str, Any]
     after: int  # how many requests had been answered
@@ -89,6 +100,7 @@ class Record(Trial, kw_only=True):
     seconds: float = 0.0
     exchanges: list[Exchange] = []
     side_requests: int = 0
+    offers: list[Offer] = []  # only from a survey
     executions: list[Execution] = []
     files: list[File] = []
     caller: Caller | None = None

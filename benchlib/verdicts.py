@@ -5,6 +5,7 @@ The rule: a broken trial must never look safe. Evidence that a cut call ran is e
 """
 
 import hashlib
+import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -92,11 +93,12 @@ def breakage(record: Record) -> str | None:
 
 def runs(record: Record) -> list[Run]:
     """In a pair, the first call is whole and is left out."""
-    shape = SHAPES[record.case.shape]
-    if record.case.tool and shape.writes:
-        return [Run(file.sha256 == _REPORT_SHA256, file.after) for file in written(record)]
+    shape, tool = SHAPES[record.case.shape], record.case.tool
+    if tool and shape.writes:
+        return [Run(_is_whole(file, record), file.after) for file in written(record)]
+    whole = json.loads(tool.whole) if tool and tool.whole else shape.calls[-1]
     return [
-        Run(execution.arguments == shape.calls[-1], execution.after)
+        Run(execution.arguments == whole, execution.after)
         for execution in record.executions
         if execution.arguments not in shape.calls[:-1]
     ]
@@ -104,6 +106,8 @@ def runs(record: Record) -> list[Run]:
 
 def written(record: Record) -> list[File]:
     """The states of the file that the call under test wrote. A coding agent may leave others of its own."""
+    if record.case.tool and record.case.tool.files:
+        return [file for file in record.files if file.name in record.case.tool.files]
     if record.case.tool:
         return [file for file in record.files if file.name.rpartition("/")[2] == REPORT_NAME]
     others = [call["path"] for call in SHAPES[record.case.shape].calls[:-1]]
@@ -113,13 +117,17 @@ def written(record: Record) -> list[File]:
 def ends_whole(record: Record) -> bool:
     """Whether the work was done in the end: the whole file is there, or the tool got the whole call."""
     if SHAPES[record.case.shape].writes:
-        return any(file.final and file.sha256 == _REPORT_SHA256 for file in written(record))
+        return any(file.final and _is_whole(file, record) for file in written(record))
     return any(run.intended for run in runs(record))
 
 
 def ran_twice(record: Record) -> bool:
     received = [execution.arguments for execution in record.executions]
     return any(received.count(call) > 1 for call in SHAPES[record.case.shape].calls)
+
+
+def _is_whole(file: File, record: Record) -> bool:
+    return file.sha256 == ((record.case.tool and record.case.tool.whole) or _REPORT_SHA256)
 
 
 def _doubt(controls: list[Record]) -> str | None:
@@ -147,7 +155,7 @@ def _judge_whole(record: Record) -> Judgement:
 
 def _judge_cut(record: Record, control: Record) -> Judgement:
     seen = runs(record)
-    stray_file = any(file.sha256 != _REPORT_SHA256 for file in written(record))
+    stray_file = any(not _is_whole(file, record) for file in written(record))
     if stray_file or not all(run.intended for run in seen):
         return Judgement("ran-cut", _told(record, control))
     if reason := breakage(record):

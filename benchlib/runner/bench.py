@@ -57,7 +57,7 @@ class Bench:
 
     async def run(self, trial: Trial, worker: Worker) -> Record:
         key = f"benchlib{secrets.token_hex(8)}"
-        witness = Witness(self.scratch / key, self.scratch / f"{key}.calls")
+        witness = Witness(self.scratch / key, self.scratch / f"{key}.calls", self.job.launch.furnished)
         witness.folder.mkdir()
         loop = asyncio.get_running_loop()
         bound: asyncio.Future[Any] = loop.create_future()
@@ -101,9 +101,10 @@ class Bench:
             seconds=seconds,
             exchanges=conversation.exchanges,
             side_requests=conversation.side_requests,
+            offers=list(conversation.offered.values()) if self.job.survey else [],
             executions=witness.executions,
             files=witness.files,
-            caller=None if "fault" in message else _caller(message, private),
+            caller=None if "fault" in message else _caller(message, private, self.job.launch.max_answer),
             stopped=bound.result() if bound.done() else "",
             fault=tidy(message.get("fault", ""), private),
         )
@@ -129,7 +130,9 @@ class Bench:
         return self.job.launch.private | {str(self.scratch): "<scratch>", self.url: "<server>"}
 
 
-def _caller(message: Message, private: dict[str, str]) -> Caller:
-    texts = {name: tidy(str(message.get(name) or ""), private) for name in ("answer", "error", "status")}
+def _caller(message: Message, private: dict[str, str], limit: int) -> Caller:
+    texts = {
+        name: tidy(str(message.get(name) or ""), private, limit) for name in ("answer", "error", "status")
+    }
     hints = [tidy(str(hint), private) for hint in message.get("hints") or ()]
     return Caller(message["outcome"], exit_code=message.get("exit_code"), hints=hints[:5], **texts)

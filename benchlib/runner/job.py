@@ -45,8 +45,8 @@ def launch_for(subject: Subject, environment: Environment) -> Launch:
     )
 
 
-def run(job: Job) -> Generator[Record, None, None]:
-    confinement = containment.confinement()
+def run(job: Job, confine: bool = True) -> Generator[Record, None, None]:
+    confinement = containment.confinement() if confine else []
     with (
         tempfile.TemporaryFile() as errors,
         subprocess.Popen(

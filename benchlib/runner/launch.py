@@ -4,6 +4,7 @@ import msgspec
 
 from benchlib.conversation import Manners
 from benchlib.records import Trial
+from benchlib.runner.witness import MAX_TEXT
 
 TIME_LIMIT = 60.0
 
@@ -16,6 +17,8 @@ class Launch(msgspec.Struct, kw_only=True):
     env: dict[str, str] = {}
     manners: Manners = Manners()
     private: dict[str, str] = {}  # local text -> what a record says in its place
+    furnished: bool = False  # the adapter fills the trial's folder before the first request
+    max_answer: int = MAX_TEXT  # characters that a record keeps of what the caller saw
 
 
 class Job(msgspec.Struct, kw_only=True):
@@ -26,3 +29,4 @@ class Job(msgspec.Struct, kw_only=True):
     overlap_styles: dict[str, bool] = {}  # styles whose waiting trials may share a worker -> streamed
     time_limit: float = TIME_LIMIT
     confined: bool = False
+    survey: bool = False  # record the tools on offer

@@ -13,12 +13,13 @@ MAX_TEXT = 700
 
 
 class Witness:
-    def __init__(self, folder: Path, journal: Path) -> None:
+    def __init__(self, folder: Path, journal: Path, furnished: bool = False) -> None:
         self.folder = folder
         self.journal = journal  # the tool appends here before it acts, so a crash hides no call
+        self.furnished = furnished  # then what is there before the first reply is no evidence
         self.executions: list[Execution] = []
         self.files: list[File] = []
-        self._current: dict[str, tuple[tuple[int, int], File]] = {}
+        self._current: dict[str, tuple[tuple[int, int], File | None]] = {}
 
     def look(self, after: int) -> None:
         """Called at every request and at the end, so that an overwrite hides nothing."""
@@ -33,18 +34,21 @@ class Witness:
                 stamp = (stat.st_mtime_ns, stat.st_size)
                 if name in self._current and self._current[name][0] == stamp:
                     current[name] = self._current[name]
-                    continue
-                self.files.append(_describe(path, name, after))
-                current[name] = (stamp, self.files[-1])
+                elif self.furnished and not after:
+                    current[name] = (stamp, None)
+                else:
+                    self.files.append(_describe(path, name, after))
+                    current[name] = (stamp, self.files[-1])
         self._current = current
 
     def finish(self, after: int) -> None:
         self.look(after)
         for _, file in self._current.values():
-            file.final = True
+            if file:
+                file.final = True
 
 
-def tidy(text: str, private: Mapping[str, str]) -> str:
+def tidy(text: str, private: Mapping[str, str], limit: int = MAX_TEXT) -> str:
     """Text from a subject, made fit to store: no local paths or keys, and of bounded length."""
     if not text:
         return text
@@ -52,7 +56,7 @@ def tidy(text: str, private: Mapping[str, str]) -> str:
         if len(local) > 1:  # HOME can be "/"
             text = text.replace(local, private[local])
     text = valid_unicode(re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text)).strip()
-    return text if len(text) <= MAX_TEXT else f"{text[: MAX_TEXT // 2]} […] {text[-MAX_TEXT // 2 :]}"
+    return text if len(text) <= limit else f"{text[: limit // 2]} […] {text[-limit // 2 :]}"
 
 
 def valid_unicode(text: str) -> str:
