@@ -128,4 +128,12 @@ WIRE = Wire(
     body=body,
     side_replies={"/messages/count_tokens": {"input_tokens": INPUT_TOKENS}},
     limit_ending="length-buffered",
+    variables={
+        "ANTHROPIC_BASE_URL": "{origin}",
+        "ANTHROPIC_API_URL": "{origin}",
+        "ANTHROPIC_API_KEY": "{key}",
+        "ANTHROPIC_AUTH_TOKEN": "",
+        "ANTHROPIC_IDENTITY_TOKEN": "",
+        "ANTHROPIC_CUSTOM_HEADERS": "",
+    },
 )

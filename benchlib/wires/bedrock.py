@@ -132,4 +132,13 @@ WIRE = Wire(
     body=body,
     side_replies={"/model/.+/count-tokens": {"inputTokens": INPUT_TOKENS}},
     limit_ending="length-buffered",
+    variables={
+        "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "{origin}",
+        "AWS_ACCESS_KEY_ID": "{key}",
+        "AWS_SECRET_ACCESS_KEY": "{key}",
+        "AWS_SESSION_TOKEN": "",
+        "AWS_SECURITY_TOKEN": "",
+        "AWS_BEARER_TOKEN_BEDROCK": "",
+        "AWS_PROFILE": "",
+    },
 )

@@ -143,4 +143,13 @@ WIRE = Wire(
     stream=stream,
     body=body,
     side_replies={"/v1/models": {"object": "list", "data": [_MODEL]}, "/v1/models/[^:]+": _MODEL},
+    variables={
+        "OPENAI_BASE_URL": "{origin}/v1",
+        "OPENAI_API_BASE": "{origin}/v1",
+        "OPENAI_API_KEY": "{key}",
+        "OPENAI_ADMIN_KEY": "",
+        "AZURE_OPENAI_ENDPOINT": "{origin}",
+        "AZURE_OPENAI_API_KEY": "{key}",
+        "AZURE_OPENAI_AD_TOKEN": "",
+    },
 )

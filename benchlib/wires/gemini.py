@@ -27,7 +27,12 @@ _USAGE = {
     "candidatesTokenCount": OUTPUT_TOKENS,
     "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
 }
-_MODEL = {"name": "models/bench-model", "supportedGenerationMethods": ["generateContent"]}
+_MODEL = {
+    "name": "models/bench-model",
+    "supportedGenerationMethods": ["generateContent"],
+    "inputTokenLimit": 1048576,
+    "outputTokenLimit": 65536,
+}
 
 
 def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
@@ -110,6 +115,17 @@ WIRE = Wire(
     read=read,
     stream=stream,
     body=body,
-    side_replies={":countTokens": {"totalTokens": INPUT_TOKENS}, "/v1beta/models": {"models": [_MODEL]}},
+    side_replies={
+        ":countTokens": {"totalTokens": INPUT_TOKENS},
+        "/v1beta/models": {"models": [_MODEL]},
+        "/v1beta/models/[^/:]+": _MODEL,
+    },
     withholds=True,
+    variables={
+        "GOOGLE_GEMINI_BASE_URL": "{origin}",
+        "GOOGLE_VERTEX_BASE_URL": "{origin}",
+        "GOOGLE_API_KEY": "{key}",
+        "GEMINI_API_KEY": "{key}",
+        "GOOGLE_APPLICATION_CREDENTIALS": "",
+    },
 )

@@ -102,4 +102,5 @@ WIRE = Wire(
         "/api/show": _SHOW,
     },
     withholds=True,
+    variables={"OLLAMA_HOST": "{origin}", "OLLAMA_API_KEY": "{key}"},
 )

@@ -108,6 +108,8 @@ class Wire:
     side_replies: Mapping[str, Json] = field(default_factory=dict)  # by path pattern
     limit_ending: str = "length"  # what this provider sends by default at the token limit
     withholds: bool = False  # a cut call never leaves the server
+    # The environment that points this provider's clients at {origin} with {key}. An empty value unsets.
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     def endings(self, streamed: bool) -> Mapping[str, Evidence]:
         return self.streamed_endings if streamed else self.unstreamed_endings
