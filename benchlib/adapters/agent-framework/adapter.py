@@ -1,0 +1,39 @@
+from typing import Any
+
+import boto3
+from agent_framework import Agent
+from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient
+from agent_framework_anthropic import AnthropicClient
+from agent_framework_bedrock import BedrockChatClient
+from agent_framework_gemini import GeminiChatClient
+from agent_framework_ollama import OllamaChatClient
+from google import genai
+
+from harness import Result, Trial
+
+
+def client_for(trial: Trial) -> Any:
+    url, key = trial.base_url, trial.api_key
+    if trial.wire == "anthropic":
+        return AnthropicClient(model="claude-sonnet-4-5", base_url=url, api_key=key)
+    if trial.wire == "bedrock":
+        keys = {"aws_access_key_id": key, "aws_secret_access_key": "dummy"}
+        client = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=url, **keys)
+        return BedrockChatClient(model="anthropic.claude-sonnet-4-5", client=client)
+    if trial.wire == "gemini":
+        client = genai.Client(api_key=key, http_options={"base_url": url})
+        return GeminiChatClient(model="gemini-2.5-flash", client=client)
+    if trial.wire == "ollama":
+        return OllamaChatClient(model="llama3.1", host=f"{url}/{key}")
+    openai = OpenAIChatCompletionClient if trial.wire == "chat" else OpenAIChatClient
+    return openai(model="gpt-4o-mini", base_url=url, api_key=key)
+
+
+async def run(trial: Trial, **options: Any) -> Result:
+    agent = Agent(client=client_for(trial), tools=[trial.tool], **options)
+    if trial.style == "run":
+        response = await agent.run(trial.prompt)
+    else:
+        response = await agent.run(trial.prompt, stream=True).get_final_response()
+    normal = response.finish_reason in ("stop", "tool_calls")
+    return Result(response.text, status="" if normal else response.finish_reason)

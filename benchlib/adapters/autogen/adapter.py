@@ -1,0 +1,23 @@
+from typing import Any
+
+from autogen_agentchat.agents import AssistantAgent
+from autogen_ext.models.anthropic import AnthropicChatCompletionClient
+from autogen_ext.models.ollama import OllamaChatCompletionClient
+from autogen_ext.models.openai import OpenAIChatCompletionClient
+
+from harness import Result, Trial
+
+
+def client_for(trial: Trial) -> Any:
+    url, key = trial.base_url, trial.api_key
+    if trial.wire == "anthropic":
+        return AnthropicChatCompletionClient(model="claude-sonnet-4-20250514", base_url=url, api_key=key)
+    if trial.wire == "ollama":
+        return OllamaChatCompletionClient(model="llama3.1", host=f"{url}/{key}")
+    return OpenAIChatCompletionClient(model="gpt-4o-mini", base_url=url, api_key=key)
+
+
+async def run(trial: Trial) -> Result:
+    agent = AssistantAgent("writer", client_for(trial), tools=[trial.tool], **trial.settings)
+    result = await agent.run(task=trial.prompt)
+    return Result(result.messages[-1].to_text(), status=result.stop_reason)

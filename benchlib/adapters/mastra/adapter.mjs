@@ -1,0 +1,22 @@
+import { Agent } from "@mastra/core/agent";
+import { createTool } from "@mastra/core/tools";
+import { z } from "zod";
+
+import { modelFor } from "./providers.mjs";
+
+export async function run(trial, options = {}) {
+  const { name: id, description, schema, run: execute } = trial.tool;
+  // Mastra's own model router speaks Chat Completions to any address that it is given.
+  const routed = { id: "openai/gpt-4o-mini", url: trial.baseUrl, apiKey: trial.apiKey };
+  const agent = new Agent({
+    id: "writer",
+    name: "Writer",
+    instructions: "You write reports.",
+    model: trial.wire === "chat" ? routed : modelFor(trial),
+    tools: { [id]: createTool({ id, description, inputSchema: schema(z), execute }) },
+    ...options,
+  });
+  const result = await agent[trial.style](trial.prompt);
+  const { text, finishReason, error } = trial.style === "stream" ? await result.getFullOutput() : result;
+  return { answer: text, status: [finishReason, error?.message].filter(Boolean).join(": ") };
+}
