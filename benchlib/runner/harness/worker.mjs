@@ -1,7 +1,10 @@
 // A JavaScript worker: loads the adapter once, then runs each trial that arrives on standard input.
+import { AsyncLocalStorage } from "node:async_hooks";
 import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { setImmediate } from "node:timers/promises";
+import { format } from "node:util";
 
 // Subjects print freely, so only this function keeps the real standard output.
 const write = process.stdout.write.bind(process.stdout);
@@ -54,18 +57,31 @@ async function runTrial(order) {
     // A slip in our own code must not pass for the subject warning its caller.
     const raisedIn = String(error?.stack).match(/^\s+at .*$/m)?.[0] ?? "";
     const slip = error instanceof TypeError || error instanceof ReferenceError;
-    if (slip && /\/code\/(adapter|base)\.mjs:/.test(raisedIn)) return { fault: `the adapter failed: ${text}` };
+    if (slip && raisedIn.includes(new URL(".", import.meta.url).href) && !raisedIn.includes("/node_modules/"))
+      return { fault: `the adapter failed: ${text}` };
     return { outcome: "raised", error: text };
   }
 }
 
 // Streaming APIs reject side promises that nobody awaits. What the caller's own await sees is the result.
-process.on("unhandledRejection", (error) => console.error(error));
+const logged = new AsyncLocalStorage();
+process.on("unhandledRejection", (error) => logged.getStore()?.push(`unhandled rejection: ${error}`));
+for (const level of ["warn", "error"]) {
+  const print = console[level];
+  console[level] = (...parts) => {
+    logged.getStore()?.push(`log: ${format(...parts).split("\n")[0]}`);
+    print(...parts);
+  };
+}
 
 const adapter = await import("./adapter.mjs");
 send({ id: "ready" });
 for await (const line of createInterface({ input: process.stdin })) {
   const order = JSON.parse(line);
-  runTrial(order).then((result) => send({ ...result, id: order.id }));
+  const lines = [];
+  logged.run(lines, runTrial, order).then(async (result) => {
+    await setImmediate(); // Node reports unhandled rejections only after the current tick
+    send({ ...result, ...(!result.fault && { hints: [...(result.hints ?? []), ...lines] }), id: order.id });
+  });
 }
 process.kill(0, "SIGKILL"); // the host has gone
