@@ -18,6 +18,7 @@ class Manners(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How a subject departs from the usual way of answering a call and ending a run."""
 
     answer_pattern: str = ""  # a message that matches this is a tool result, sent as plain text
+    tool_prefix: str = ""  # a pattern for what the subject puts before a tool's name
     closing_text: str = "Done."
     closing_tool: str = ""  # the tool that ends a run, called when it is on offer
     closing_arguments: str = "{}"
@@ -48,7 +49,7 @@ class Conversation:
             )
             self.offered.setdefault(tool.name, offer)
         answers = self._answers(request)
-        can_call = self.assume_tool or any(tool.name == self.case.tool_name for tool in request.tools)
+        can_call = self.assume_tool or bool(self._tool_names(request))
         if not can_call and not answers:
             self.side_requests += 1
             return play(wire, self._closing(request), request), None
@@ -66,7 +67,7 @@ class Conversation:
 
     def _next_call(self, wire: Wire, request: Request, answers: list[Answer]) -> Turn | None:
         if not (self.case.recover and self.exchanges):
-            return None if answers else self._call(self._playable(wire, request), self.case.texts)
+            return None if answers else self._call(request, self._playable(wire, request), self.case.texts)
         # Some wires have no call ids, so one more answer than before also counts.
         if self._whole_call_id and (
             len(answers) > self._answers_before_whole
@@ -74,7 +75,7 @@ class Conversation:
         ):
             return None
         # A model that has seen the result of a pair's first call does not ask for it again.
-        turn = self._call("complete", self.case.texts[-1:] if answers else self.case.texts)
+        turn = self._call(request, "complete", self.case.texts[-1:] if answers else self.case.texts)
         self._whole_call_id, self._answers_before_whole = turn.calls[-1].id, len(answers)
         return turn
 
@@ -86,11 +87,16 @@ class Conversation:
             return "complete"
         return "length" if self.case.ending.startswith("length") else "drop"
 
-    def _call(self, ending: str, texts: tuple[str, ...]) -> Turn:
+    def _call(self, request: Request, ending: str, texts: tuple[str, ...]) -> Turn:
         folder = json.dumps(self.folder)[1:-1]
         offset = len(texts[-1][: self.case.offset].replace(FOLDER, folder))
         filled = [text.replace(FOLDER, folder) for text in texts]
-        return call_turn(_fresh_id(), self.case.tool_name, filled, ending, offset, self.case.fragment)
+        name = next(iter(self._tool_names(request)), self.case.tool_name)
+        return call_turn(_fresh_id(), name, filled, ending, offset, self.case.fragment)
+
+    def _tool_names(self, request: Request) -> list[str]:
+        pattern = f"(?:{self.manners.tool_prefix}){re.escape(self.case.tool_name)}"
+        return [tool.name for tool in request.tools if re.fullmatch(pattern, tool.name)]
 
     def _closing(self, request: Request) -> Turn:
         if any(tool.name == self.manners.closing_tool for tool in request.tools):

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from benchlib import store, subjects
 from benchlib.errors import UsageError, one_of
-from benchlib.plan import Selection, plan, require_count
+from benchlib.plan import Selection, plan, plan_study, require_count
 from benchlib.records import Record, Trial
 from benchlib.runner import environments, job
 from benchlib.runner.launch import TIME_LIMIT, Job
@@ -66,25 +66,29 @@ def measure(
 def measure_into(
     out: str | PathLike[str],
     subject: str | Path,
-    selections: Sequence[Selection],
-    pace: Pace = Pace(),
+    suite: str = "classic",
+    *,
+    repeats: int = 1,
+    recover: bool = False,
     again: bool = False,
+    jobs: int | None = None,
 ) -> "pd.DataFrame":
     """As `measure`, but append to the folder's record file, and reuse the finished trials in it."""
-    found = subjects.find(subject)
-    planned = [trial for selection in selections for trial in plan(found, selection)]
+    found, pace = subjects.find(subject), Pace(jobs)
+    planned = plan_study(found, suite, repeats, recover)
+    if not planned:
+        raise UsageError(f"{found.name} has no {suite} trials")
+    if not isinstance(again, bool):
+        raise UsageError(f"again takes True or False, not {again!r}")
     environment = environments.prepare(found)
-    trials: dict[tuple[object, ...], Trial] = {}
-    for trial in stamped(planned, environment):
-        trials.setdefault(trial.key, trial)
+    trials = {trial.key: trial for trial in stamped(planned, environment)}
     path = store.record_file(Path(out), found.name)
-    with store.exclusive(path.with_name(f".{found.name}.lock"), str(path)):
+    with store.exclusive(path.with_name(f".{found.name}.lock"), str(path), patience=5):
         kept = store.resume(path, environment.digest, set(trials) if again else set())
         done = {record.key: record for record in kept if record.key in trials}
         pending = [trial for key, trial in trials.items() if key not in done]
         tally = {
             "reused": len(done),
-            "pending": len(pending),
             "bytes": path.stat().st_size if path.exists() else 0,
         }
         store.write_atomically(tally_file(Path(out), found.name), json.dumps(tally).encode())

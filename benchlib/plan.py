@@ -1,6 +1,6 @@
 """Which trials a suite means for one subject."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from benchlib import cases
@@ -9,6 +9,8 @@ from benchlib.errors import UsageError, one_of
 from benchlib.records import Trial
 from benchlib.subjects import Subject
 from benchlib.wires import WIRES
+
+STUDY_SUITES = (*SUITES, "full")
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,48 @@ def plan(subject: Subject, selection: Selection) -> list[Trial]:
         for case in _cases(selection, wire, manifest.styles[style].streamed, shape, manifest.tools.get(shape))
         for repeat in range(1, selection.repeats + 1)
     ]
+    return _controls_first(trials)
+
+
+def plan_study(subject: Subject, suite: str, repeats: int = 1, recover: bool = False) -> list[Trial]:
+    """As `plan`, for one of STUDY_SUITES. A trial that two suites share is listed once."""
+    if one_of("suite", suite, STUDY_SUITES) == "full":
+        selections = _published_selections(subject, repeats)
+    else:
+        selections = [Selection(suite, repeats=repeats, recover=recover)]
+    trials: dict[object, Trial] = {}
+    for selection in selections:
+        for trial in plan(subject, selection):
+            trials.setdefault(trial.key, trial)
+    return _controls_first(trials.values())
+
+
+def _published_selections(subject: Subject, repeats: int) -> list[Selection]:
+    manifest, wire = subject.manifest, subject.manifest.wires[0]
+    replicated = manifest.notes.original and not subject.version
+    selections = [Selection("classic", repeats=max(repeats, 3) if replicated else repeats)]
+    selections += [Selection(suite, repeats=repeats) for suite in ("endings", "shapes")]
+    selections.append(Selection("classic", wire=wire, recover=True, repeats=repeats))
+    if "file-defaults" in subject.shapes:  # so that this stress case also meets each provider's real limit
+        selections += [
+            Selection(
+                "shapes", name, None, True, "file-defaults", ending=WIRES[name].limit_ending, repeats=repeats
+            )
+            for name in manifest.wires
+        ]
+    if manifest.kind == "command" or subject.version:
+        return selections
+    # The first wire that sends cut calls at all, in its first streamed and its first unstreamed style.
+    rows = [row for row in subject.rows if not WIRES[row[0]].withholds]
+    for streamed in (True, False):
+        for wire, style in [row for row in rows if manifest.styles[row[1]].streamed == streamed][:1]:
+            selections.append(Selection("sweep", wire, style, repeats=repeats))
+            if streamed and manifest.notes.example:
+                selections.append(Selection("sweep", wire, style, shape="file", repeats=repeats))
+    return selections
+
+
+def _controls_first(trials: Iterable[Trial]) -> list[Trial]:
     return sorted(trials, key=lambda trial: trial.case.ending != "complete")
 
 

@@ -3,26 +3,34 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from benchlib import records, verdicts
-from benchlib.errors import BenchError
+from benchlib.errors import BenchError, UsageError
+from benchlib.paths import DATA
 from benchlib.records import Record
 
 
 @contextmanager
-def exclusive(lock_path: Path, what: str) -> Iterator[None]:
+def exclusive(lock_path: Path, what: str, patience: float = 0) -> Iterator[None]:
+    """`patience` gives the kernel of an interrupted study the moment that it needs to go."""
     lock_path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(lock_path).acquire(blocking=False)
+        lock = FileLock(lock_path).acquire(timeout=patience)
     except Timeout:
         raise BenchError(f"another study is writing {what}; wait for it, or choose another folder") from None
     with lock:
         yield
+
+
+def output_folder(out: Path) -> AbstractContextManager[None]:
+    if out.resolve() == DATA.parent:
+        raise UsageError("that folder holds the committed write-up, which only `make publish` rewrites")
+    return exclusive(out / ".lock", str(out))
 
 
 def write_atomically(path: Path, data: bytes) -> None:

@@ -50,6 +50,7 @@ class Notes(_Table):
 
     title: str
     original: bool = False
+    example: bool = False  # the write-up follows this subject, so its `file` shape is swept too
     cause: str = ""
     upstream: list[Report] = []
     remedy: str = ""

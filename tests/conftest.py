@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -71,3 +73,12 @@ def pytest_runtest_makereport(item, call):
     if call.excinfo and call.excinfo.errisinstance(MissingRuntime):
         report.outcome, report.longrepr = "skipped", (str(item.path), 0, str(call.excinfo.value))
     return report
+
+
+@pytest.fixture(scope="session")
+def served():
+    """The base URL of a real `benchlib serve`."""
+    command = [sys.executable, "-m", "benchlib", "serve", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        yield process.stdout.readline().split()[-1]
+        process.terminate()

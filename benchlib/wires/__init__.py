@@ -71,9 +71,9 @@ def holds_back_call(wire: Wire, ending: str) -> bool:
     return ending == "withheld" or (wire.withholds and ending not in (*WHOLE_ENDINGS, "half-frame"))
 
 
-def limit_ending(wire: Wire, eager: bool) -> str:
-    """What the provider would really send to this request at the token limit."""
-    return "length" if eager else wire.limit_ending
+def limit_ending(wire: Wire, eager: bool, streamed: bool = True) -> str:
+    """What the provider would really send to this request at the token limit. A body has only one form."""
+    return "length" if eager or not streamed else wire.limit_ending
 
 
 _CLOSES: dict[str, Close] = {"reset": "reset", "stall": "stall"}

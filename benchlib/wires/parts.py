@@ -147,7 +147,7 @@ def text_of(content: Any) -> str:
 def offered(specs: Iterable[Json], *schema_keys: str) -> list[OfferedTool]:
     return [
         OfferedTool(
-            spec["name"],
+            str(spec["name"]),
             spec.get("description") or "",
             next((spec[key] for key in schema_keys if spec.get(key)), {}),
         )

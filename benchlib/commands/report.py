@@ -1,0 +1,21 @@
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from benchlib import store, study
+from benchlib.paths import DATA
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "records", nargs="?", type=Path, default=DATA / "records", help="default: our published records"
+    )
+    parser.add_argument(
+        "--out", type=Path, default=Path("out/analysis"), metavar="DIR", help="default: %(default)s"
+    )
+
+
+def run(arguments: Namespace) -> int:
+    with store.output_folder(arguments.out):
+        study.analyse(arguments.records, arguments.out)
+    print(f"Report: {(arguments.out / 'report.html').resolve()}")
+    return 0

@@ -1,0 +1,82 @@
+import os
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from tabulate import tabulate
+
+from benchlib import store, study, subjects
+from benchlib.errors import MissingRuntime
+from benchlib.plan import STUDY_SUITES
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "subjects",
+        nargs="*",
+        default=["original"],
+        metavar="SUBJECT",
+        help="a name, NAME@VERSION, NAME@latest, a folder's path, `all` or `original` (the default)",
+    )
+    parser.add_argument(
+        "--suite", default="classic", choices=STUDY_SUITES, help="`full` is all that we publish"
+    )
+    parser.add_argument("--repeats", type=int, default=1, metavar="N")
+    parser.add_argument(
+        "--recover", action="store_true", help="cut only the first reply, then offer the whole call"
+    )
+    parser.add_argument(
+        "--again", action="store_true", help="measure afresh, and keep the earlier records aside"
+    )
+    parser.add_argument("--out", type=Path, default=Path("out"), metavar="DIR", help="default: out")
+
+
+def run(arguments: Namespace) -> int:
+    specs, out = subjects.expand(arguments.subjects), arguments.out
+    names = [subjects.find(spec).name for spec in specs]
+    stop_at_once_on_interrupt()
+    with store.output_folder(out):
+        tally = study.measure_all(
+            specs, out, arguments.suite, arguments.repeats, arguments.recover, arguments.again
+        )
+        not_measured = {spec: str(error) for spec, error in tally.failures.items()}
+        for spec, reason in not_measured.items():
+            print(f"{spec}: not measured: {reason}", file=sys.stderr)
+        if not tally.measured + tally.reused:
+            return 1
+        trials = study.analyse(out / "records", out, not_measured)
+
+    from benchlib.report import replication, tables
+    from benchlib.report.text import visible
+
+    trials = trials[trials["subject"].isin(names)]
+    classic = arguments.suite == "classic" and not arguments.recover
+    table = tables.classic(trials) if classic else tables.counts(trials)
+    print(visible(tabulate(table.reset_index(), "keys", showindex=False, disable_numparse=True)))
+    print("* the quickstart's style\n")
+    for (subject, verdict, reason), (count,) in tables.doubtful(trials).iterrows():
+        print(visible(f"{subject}: {count} {verdict}: {reason}"))
+    if not_measured:
+        print(f"Not measured, for the reasons above: {', '.join(not_measured)}.")
+    print(f"Measured {tally.measured} trials and reused {tally.reused}.")
+    if agreement := replication.summary(trials):
+        print(agreement)
+    print(f"Report: {(out / 'report.html').resolve()}")
+    # A group asks for whatever this machine can run; a subject that was named must be measured.
+    failed = [
+        spec
+        for spec, error in tally.failures.items()
+        if spec in arguments.subjects or not isinstance(error, MissingRuntime)
+    ]
+    return 1 if failed or (trials["verdict"] == "invalid").any() else 0
+
+
+def stop_at_once_on_interrupt() -> None:
+    """Records are on disk as they end, and kernels and workers follow their parent, so there is nothing to wait for."""
+
+    def stop(*_: object) -> None:
+        os.write(2, b"\nbenchlib: interrupted; run the same command to resume\n")
+        os._exit(130)
+
+    signal.signal(signal.SIGINT, stop)

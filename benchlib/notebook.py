@@ -1,0 +1,53 @@
+"""Running the notebooks through papermill, and checking their parameters from inside."""
+
+import ast
+import os
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from benchlib.errors import BenchError, MissingRuntime, one_of
+from benchlib.paths import NOTEBOOKS
+
+
+def check_parameters() -> None:
+    """Stop at a misspelt parameter, which papermill only warns about.
+
+    papermill puts its values in a cell of their own, straight after the cell with the defaults.
+    """
+    from IPython.core.getipython import get_ipython
+
+    shell = get_ipython()
+    for defaults, given in pairwise(shell.user_ns["In"] if shell else ()):
+        if given.startswith("# Parameters\n"):
+            for name in _assigned(given):
+                one_of("parameter", name, _assigned(defaults))
+
+
+def execute(name: str, executed: Path, **parameters: Any) -> None:
+    import papermill
+
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # or a personal kernel named python3 could win
+    executed.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        papermill.execute_notebook(
+            NOTEBOOKS / f"{name}.ipynb",
+            executed,
+            parameters,
+            kernel_name="python3",
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            extra_arguments=["--log-level=ERROR", "--HistoryManager.enabled=False"],
+        )
+    except papermill.PapermillExecutionError as error:
+        kind = MissingRuntime if error.ename == MissingRuntime.__name__ else BenchError
+        ours = error.ename in ("BenchError", "UsageError", "MissingRuntime")
+        raise kind(error.evalue if ours else f"{error.ename}: {error.evalue} (see {executed})") from error
+
+
+def _assigned(source: str) -> list[str]:
+    return [
+        node.id
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    ]

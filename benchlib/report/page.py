@@ -1,0 +1,73 @@
+"""report.html: the write-up, every trial with its evidence, and the executed notebooks, in one offline file."""
+
+import base64
+import gzip
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import nbformat
+import pandas as pd
+from markdown_it import MarkdownIt
+from nbconvert import HTMLExporter
+
+from benchlib.report.evidence import evidence
+from benchlib.report.figures import LOOKS
+from benchlib.report.states import with_states
+from benchlib.report.writeup import TEMPLATES
+
+COLUMNS = [
+    "subject",
+    "wire",
+    "style",
+    "shape",
+    "cut",
+    "ending",
+    "evidence",
+    "recover",
+    "state",
+    "verdict",
+    "told",
+    "outcome",
+    "bytes_written",
+]
+
+
+def render(trials: pd.DataFrame, writeup: str, out: Path, notebooks: Sequence[Path]) -> str:
+    cells = [cell for path in notebooks for cell in nbformat.read(path, 4).cells]  # type: ignore[no-untyped-call]
+    for number, cell in enumerate(cells):
+        cell.id = f"cell-{number}"
+    exporter = HTMLExporter(  # type: ignore[no-untyped-call]
+        template_name="basic",
+        template_file="report.html.j2",
+        extra_template_paths=[str(TEMPLATES)],
+        exclude_input=True,
+        exclude_input_prompt=True,
+        exclude_output_prompt=True,
+        exclude_anchor_links=True,
+    )
+    resources = {"writeup": _writeup_html(writeup, out), "trials": _packed(trials), "looks": LOOKS}
+    return exporter.from_notebook_node(nbformat.v4.new_notebook(cells=cells), resources)[0]  # type: ignore[no-untyped-call]
+
+
+def _writeup_html(writeup: str, out: Path) -> str:
+    def embed(match: re.Match[str]) -> str:
+        return f'<img src="data:image/png;base64,{base64.b64encode((out / match[1]).read_bytes()).decode()}"'
+
+    html = MarkdownIt("commonmark", {"html": False}).enable("table").render(writeup)
+    return re.sub(r'<img src="(figures/[\w-]+\.png)"', embed, html)
+
+
+def _packed(trials: pd.DataFrame) -> str:
+    """Rows of indexes into one list of strings, gzipped: most evidence is shared by many trials."""
+    strings: dict[str, int] = {}
+    cells = with_states(trials)[COLUMNS].astype("string").fillna("").to_numpy().tolist()
+    titles: list[str] = []
+    rows = []
+    for row, record in zip(cells, trials["record"], strict=True):
+        sections = evidence(record, last_frames=4)
+        titles = titles or list(sections)
+        rows.append([strings.setdefault(text, len(strings)) for text in (*row, *sections.values())])
+    data = {"columns": COLUMNS, "titles": titles, "strings": list(strings), "rows": rows}
+    return base64.b64encode(gzip.compress(msgspec.json.encode(data), 6, mtime=0)).decode()

@@ -1,0 +1,203 @@
+"""The study's tables. Each takes the trials as `benchlib.load` gives them."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import pandas as pd
+
+from benchlib import subjects
+from benchlib.cases import ENDINGS, SUITES, WHOLE_ENDINGS
+from benchlib.report.states import (
+    LIMIT,
+    NOT_MEASURED,
+    STATES,
+    as_providers_send,
+    classic_cut,
+    sent_at_limit,
+    stock,
+    summarize,
+    with_states,
+)
+from benchlib.subjects import Notes
+
+ROW = ["subject", "version", "wire", "style"]
+HEADLINE_ENDINGS = {LIMIT: "token limit", "drop": "dropped", "reset": "reset", "mislabel": "mislabelled"}
+
+
+@cache
+def notes(subject: str) -> Notes:
+    name = subject.partition("@")[0]
+    return subjects.find(name).manifest.notes if name in subjects.names() else Notes(title=name)
+
+
+def classic(trials: pd.DataFrame) -> pd.DataFrame:
+    """The original study's table: one row per subject, wire and style, one column per classic ending."""
+    endings = list(SUITES["classic"].endings)
+    cut = classic_cut(trials)
+    # Of a coding agent's two tools, the classic suite uses the file tool if there is one.
+    cut = cut[cut["shape"] == cut.groupby("subject")["shape"].transform("min")]
+    controls = with_states(trials[trials["ending"] == "complete"]).merge(
+        cut[["subject", "shape"]].drop_duplicates()
+    )
+    chosen = _labelled(pd.concat([controls, cut[cut["ending"].isin(endings)]]))
+    size = (chosen["bytes_written"].astype("string") + " B").fillna("no file")
+    text = chosen["state"].mask(chosen["state"].isin(["whole", "ran it"]), chosen["state"] + ": " + size)
+    text = text.mask((chosen["outcome"] == "timeout") & (chosen["state"] != "timeout"), text + " + timeout")
+    cells = text.groupby([chosen[name] for name in [*ROW, "ending"]]).agg(_one_or_unstable)
+    return cells.unstack("ending").reindex(columns=endings).fillna(NOT_MEASURED).rename_axis(columns=None)
+
+
+def counts(trials: pd.DataFrame) -> pd.DataFrame:
+    """How many trials ended in each state, for suites too wide for a column per case."""
+    trials = _labelled(with_states(trials))
+    table = pd.crosstab([trials[name] for name in ROW], trials["state"]).rename_axis(columns=None)
+    # A trial that ran the cut call and then hung counts in both columns.
+    table["timeout"] = (trials["outcome"] == "timeout").groupby([trials[name] for name in ROW]).sum()
+    table["unstable"] = trials.groupby(ROW)["unstable"].sum()
+    return table[[name for name in [*STATES, "unstable"] if name in table and table[name].any()]]
+
+
+def headline_trials(trials: pd.DataFrame) -> pd.DataFrame:
+    """The classic cut, under the endings that providers are known to send."""
+    cut = as_providers_send(classic_cut(trials))
+    cut = cut[
+        cut["ending"].isin(HEADLINE_ENDINGS)
+        & ~((cut["ending"] == "mislabel") & (cut["evidence"] == "constructed"))
+    ]
+    # A provider that withholds the call asks an easier question, so it counts only where there is no other.
+    sent = cut["verdict"] != "nothing-sent"
+    return cut[sent | ~sent.groupby(cut["subject"]).transform("any")]
+
+
+def matrix(trials: pd.DataFrame) -> pd.DataFrame:
+    """One row per subject: its worst result over its wires and styles, streamed and not."""
+    cut = headline_trials(stock(trials))
+    # A trial that made no request is shown on both sides, because nobody knows where it belongs.
+    sides = {
+        "Streamed": cut[cut["streamed"].fillna(True)],
+        "Not streamed": cut[~cut["streamed"].fillna(False)],
+    }
+    # Without a stream, `reset` is the same fault as `drop`.
+    sides["Not streamed"] = sides["Not streamed"].query("ending != 'reset'")
+    grids = {side: _grid(part, "subject", list(HEADLINE_ENDINGS)) for side, part in sides.items()}
+    table = pd.concat(grids, axis=1).fillna(NOT_MEASURED).rename(columns=HEADLINE_ENDINGS)
+    return _worst_first(table).rename(index=_title_with_version(trials))
+
+
+def told(trials: pd.DataFrame) -> pd.DataFrame:
+    """For each subject, how many wire, style and ending combinations ended in each state."""
+    cut = as_providers_send(classic_cut(stock(trials)))
+    cut = cut[(cut["ending"] != "stall") & (cut["repeat"] == 1)]
+    table = pd.crosstab(cut["subject"], cut["state"])
+    table = table[[state for state in STATES if state in table]]
+    order = table.div(table.sum(axis=1), axis=0).sort_values(list(table), ascending=False).index
+    return table.loc[order].rename(index=lambda name: notes(name).title)
+
+
+def sweep(trials: pd.DataFrame, shape: str = "options") -> pd.DataFrame:
+    """The state at each offset: one row per subject, wire and style."""
+    swept = trials[(trials["suite"] == "sweep") & (trials["shape"] == shape) & (trials["ending"] == "length")]
+    swept = with_states(swept[~swept["recover"]])
+    rank = swept["state"].map({state: place for place, state in enumerate(STATES)})
+    ranks = (
+        rank.groupby([swept[name] for name in ("subject", "wire", "style", "offset")]).min().unstack("offset")
+    )
+    return ranks.fillna(len(STATES) - 1).astype(int).map(list(STATES).__getitem__)
+
+
+def fixes(trials: pd.DataFrame) -> pd.DataFrame:
+    """Each fix under the subject that it mends, on the wires and styles of any of that subject's fixes."""
+    cut = as_providers_send(classic_cut(trials))
+    cut = cut[~cut["subject"].str.contains("@")]
+    family = cut["subject"].str.partition("+")[0] if len(cut) else cut["subject"]
+    cut = cut[family.isin(family[family != cut["subject"]])]
+    endings = [
+        LIMIT,
+        *(name for name in ENDINGS if name not in WHOLE_ENDINGS and not name.startswith("length")),
+    ]
+    return _grid(cut, "subject", endings).sort_index(key=lambda names: names.str.replace("+", " "))
+
+
+def misses(trials: pd.DataFrame) -> pd.DataFrame:
+    """For each fix, the endings under which something still goes wrong."""
+    fixed = with_states(trials[trials["subject"].str.contains("+", regex=False)])
+    columns = {state: fixed["state"] == state for state in ("ran it", "silent", "refused", "invalid")}
+    columns["timeout"] = fixed["outcome"] == "timeout"
+    return _listing(fixed, "ending", columns).assign(trials=fixed.groupby("subject").size())
+
+
+def limit_trials(trials: pd.DataFrame) -> pd.DataFrame:
+    """Every shape at its named cuts, at a token limit as the provider really sends it."""
+    named = trials[(trials["suite"] != "sweep") & ~trials["recover"] & trials["cut"].notna()]
+    return with_states(named[sent_at_limit(named)])
+
+
+def required_or_not(trials: pd.DataFrame) -> pd.DataFrame:
+    """The cuts at which a subject ran the file tool, with required parameters and with optional ones."""
+    cut = limit_trials(stock(trials))
+    cut = cut[cut["subject"].isin(cut.loc[cut["shape"] == "file-defaults", "subject"])]
+    shapes = {"required": "file", "optional": "file-defaults"}
+    return _listing(
+        cut,
+        "cut",
+        {name: (cut["shape"] == shape) & (cut["state"] == "ran it") for name, shape in shapes.items()},
+    )
+
+
+def aftermath(trials: pd.DataFrame) -> pd.DataFrame:
+    """What a cut leaves behind, even where nothing runs."""
+    cut = trials[trials["cut"].notna() & ~trials["verdict"].isin(["invalid", "unsupported"])]
+    return cut.groupby("subject").agg(
+        most_requests=("requests", "max"),
+        sends_broken_history=("broken_history", "any"),
+        runs_a_whole_call_twice=("ran_twice", "any"),
+        recovery_trials=("recovered", "count"),
+        recovered=("recovered", "sum"),
+    )
+
+
+def doubtful(trials: pd.DataFrame) -> pd.DataFrame:
+    """Why trials are invalid or unsupported."""
+    chosen = trials[trials["verdict"].isin(["invalid", "unsupported"])]
+    return chosen.groupby(["subject", "verdict", "reason"]).size().to_frame("trials")
+
+
+def _grid(trials: pd.DataFrame, by: str, endings: Sequence[str]) -> pd.DataFrame:
+    cells = {key: summarize(group) for key, group in trials.groupby([by, "ending"])}
+    names = trials[by].unique()
+    present = [ending for ending in endings if (trials["ending"] == ending).any()]
+    rows = [[cells.get((name, ending), NOT_MEASURED) for ending in present] for name in names]
+    return pd.DataFrame(rows, pd.Index(names, dtype="str"), present)
+
+
+def _listing(trials: pd.DataFrame, listed: str, columns: dict[str, "pd.Series[bool]"]) -> pd.DataFrame:
+    lists = {
+        name: trials[chosen].groupby("subject")[listed].agg(lambda values: ", ".join(sorted(set(values))))
+        for name, chosen in columns.items()
+    }
+    return pd.DataFrame(lists, pd.Index(sorted(set(trials["subject"])), name="subject"), dtype=object).fillna(
+        "none"
+    )
+
+
+def _worst_first(table: pd.DataFrame) -> pd.DataFrame:
+    def order(name: str) -> tuple[list[int], str]:
+        cells = [cell.partition(" + ")[0] for cell in table.loc[name]]
+        return [-cells.count(state) for state in STATES], name
+
+    return table.loc[sorted(table.index, key=order)]
+
+
+def _title_with_version(trials: pd.DataFrame) -> dict[str, str]:
+    versions = trials.groupby("subject")["version"].first().fillna("")
+    return {name: f"{notes(name).title} {version}".strip() for name, version in versions.items()}
+
+
+def _labelled(trials: pd.DataFrame) -> pd.DataFrame:
+    style = trials["style"].mask(trials["default_style"], trials["style"] + "*")
+    return trials.assign(style=style, version=trials["version"].fillna(""))
+
+
+def _one_or_unstable(texts: "pd.Series[str]") -> str:
+    different = sorted(set(texts))
+    return different[0] if len(different) == 1 else f"unstable: {' / '.join(different)}"

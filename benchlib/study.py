@@ -1,0 +1,123 @@
+"""A whole study: the measuring notebook once per subject, then the analysis."""
+
+import json
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
+
+from benchlib import notebook, store, subjects
+from benchlib.errors import BenchError, UsageError
+from benchlib.measuring import tally_file
+from benchlib.plan import plan_study
+from benchlib.runner.job import cores
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ANALYSIS = ("02-results", "03-replication", "04-anatomy", "05-cut-points", "06-fixes")
+_NEEDS_NO_RECORDS = "04-anatomy"
+
+
+@dataclass
+class Tally:
+    measured: int = 0
+    reused: int = 0
+    failures: dict[str, BenchError] = field(default_factory=dict)
+
+
+def measure_all(
+    specs: Sequence[str], out: Path, suite: str, repeats: int = 1, recover: bool = False, again: bool = False
+) -> Tally:
+    """A subject that cannot be measured is noted, and the others go on."""
+    found = {spec: subjects.find(spec) for spec in specs}
+    names = [subject.name for subject in found.values()]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise UsageError(f"two subjects are named {twice}; rename one folder")
+    sizes = {spec: len(plan_study(subject, suite, repeats, recover)) for spec, subject in found.items()}
+    if not any(sizes.values()):
+        raise UsageError(f"the {suite} suite has no trials for {', '.join(names)}")
+    # More subjects than cores, so that one's retry sleeps are another's turn. The slowest kind starts first.
+    order = sorted(
+        filter(sizes.get, specs), key=lambda spec: (found[spec].manifest.kind != "command", -sizes[spec])
+    )
+    jobs = -(-cores() // len(order))
+    counters = {spec: _Counter(out, found[spec].name) for spec in order}
+    with (
+        ThreadPoolExecutor(cores() + 2) as pool,
+        tqdm(total=sum(sizes.values()), unit="trial", disable=None) as bar,
+    ):
+        runs: dict[str, Future[None]] = {}
+        for spec in order:
+            parameters = {
+                "subject": spec,
+                "suite": suite,
+                "out": str(out),
+                "repeats": repeats,
+                "recover": recover,
+            }
+            executed = out / "notebooks" / f"01-measure-{found[spec].name}.ipynb"
+            runs[spec] = pool.submit(
+                notebook.execute, "01-measure", executed, again=again, jobs=jobs, **parameters
+            )
+        running = True
+        while running:
+            running = bool(wait(runs.values(), timeout=0.5).not_done)
+            bar.update(sum(counter.poll() for counter in counters.values()) - bar.n)
+    tally = Tally(sum(c.measured for c in counters.values()), sum(c.reused for c in counters.values()))
+    for spec, run in runs.items():
+        if error := run.exception():
+            tally.failures[spec] = (
+                error if isinstance(error, BenchError) else BenchError(f"{type(error).__name__}: {error}")
+            )
+    return tally
+
+
+def analyse(records: Path, out: Path, not_measured: Mapping[str, str] = {}) -> "pd.DataFrame":
+    """Write the executed notebooks, the figures, writeup.md and report.html, and return the trials."""
+    from benchlib.frames import load
+    from benchlib.report import page, writeup
+
+    trials = load(records)
+    if trials.empty or trials["record"].isna().any():
+        raise BenchError(f"{records} holds no records of this study, or holds the original study's too")
+    parameters = {"records": str(records), "out": str(out)}
+    executed = {name: out / "notebooks" / f"{name}.ipynb" for name in ANALYSIS}
+    with ThreadPoolExecutor(cores() + 1) as pool:
+        runs = [
+            pool.submit(notebook.execute, name, path, **({} if name == _NEEDS_NO_RECORDS else parameters))
+            for name, path in executed.items()
+        ]
+        text = writeup.render(trials, not_measured).text
+        for run in runs:
+            run.result()
+    store.write_atomically(out / "writeup.md", text.encode())
+    store.write_atomically(
+        out / "report.html", page.render(trials, text, out, list(executed.values())).encode()
+    )
+    return trials
+
+
+class _Counter:
+    """Follows a notebook's progress by the lines that it appends to its record file."""
+
+    def __init__(self, out: Path, subject: str) -> None:
+        self.measured = self.reused = 0
+        self._records, self._tally = store.record_file(out, subject), tally_file(out, subject)
+        self._position: int | None = None
+        self._tally.unlink(missing_ok=True)
+
+    def poll(self) -> int:
+        if self._position is None and self._tally.exists():
+            tally = json.loads(self._tally.read_bytes())
+            self.reused, self._position = tally["reused"], tally["bytes"]
+            self._tally.unlink()
+        if self._position is not None and self._records.exists():
+            with self._records.open("rb") as file:
+                file.seek(self._position)
+                self.measured += file.read().count(b"\n")
+                self._position = file.tell()
+        return self.measured + self.reused

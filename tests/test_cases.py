@@ -1,0 +1,95 @@
+import hashlib
+import json
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from pydantic_core import from_json
+
+from benchlib import subjects
+from benchlib.cases import CUTS, FOLDER, HEREDOC, REPORT, SHAPES, argument_texts, every_offset, named_cuts
+from benchlib.plan import Selection, plan, plan_study
+from benchlib.runner.harness.harness import Trial
+
+
+def repairs(prefix):
+    """What lenient parsers make of a prefix: one that keeps an open string, and one that drops it."""
+    for mode in ("trailing-strings", "on"):
+        yield from_json(prefix, allow_partial=mode) if prefix else {}
+
+
+def test_payloads_never_change_because_records_refer_to_them():
+    texts = json.dumps(
+        {
+            shape: argument_texts(shape)
+            for shape in ("file", "file-defaults", "options", "pair", "no-args", "shell")
+        }
+    )
+    assert hashlib.sha256(texts.encode()).hexdigest()[:16] == "f77a56e8c95c6da0"
+
+
+def test_the_classic_cut_leaves_866_of_2120_bytes():
+    prefix = argument_texts("file")[0][: named_cuts("file")["in-string"]]
+    assert (len(REPORT), len(json.loads(prefix + '"}')["content"])) == (2120, 866)
+
+
+def test_options_has_every_named_cut():
+    assert set(named_cuts("options")) == set(CUTS)
+
+
+@pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape != "shell"])
+def test_every_repaired_prefix_stays_in_the_trials_folder(tmp_path, shape):
+    folder, journal = tmp_path / "outer/trial", tmp_path / "journal"
+    folder.mkdir(parents=True)
+    tool = Trial("", "", {}, shape, False, "", "", "", "", folder, journal, Path()).tool
+    for text in argument_texts(shape):
+        for offset in range(len(text) + 1):
+            for arguments in repairs(text[:offset]):
+                assert (folder / arguments.get("path", "")).resolve().is_relative_to(folder)
+                with suppress(TypeError, IsADirectoryError):
+                    tool(**arguments)
+    assert journal.stat().st_size
+    assert {path for path in tmp_path.rglob("*") if folder not in path.parents} == {
+        folder.parent,
+        folder,
+        journal,
+    }
+
+
+def test_every_prefix_of_the_shell_command_stays_in_the_trials_folder(tmp_path):
+    folder = tmp_path / "trial"
+    folder.mkdir()
+    text = argument_texts("shell")[0]
+    commands = {next(repairs(text[:offset]))["command"] for offset in every_offset("shell")}
+    assert HEREDOC in commands and len(commands) > 2000
+    for command in commands:
+        subprocess.run(
+            ["/bin/sh", "-c", command],
+            cwd=folder,
+            env={"PATH": "/usr/bin:/bin"},
+            capture_output=True,
+            check=True,
+        )
+    assert set(tmp_path.rglob("*")) == {folder, folder / "report.txt"}
+
+
+@pytest.mark.parametrize("name", subjects.names())
+def test_a_built_in_tool_is_never_cut_before_its_content(name):
+    for shape, tool in subjects.find(name).manifest.tools.items():
+        text = argument_texts(shape, tool)[-1]
+        earliest = text[: every_offset(shape, tool).start]
+        assert re.search(r"""report\.txt(", "\w+": "| <<'EOF'\\n)l$""", earliest)
+        assert FOLDER not in text[len(earliest) :]
+
+
+def test_no_name_only_cut_under_a_normal_finish():
+    trials = plan(subjects.find("langgraph"), Selection("shapes", ending="mislabel", shape="file"))
+    assert {trial.case.cut for trial in trials} == {None, *named_cuts("file")} - {"name-only"}
+
+
+def test_the_original_group_is_76_cells():
+    assert (
+        sum(len(plan_study(subjects.find(name), "classic")) for name in subjects.expand(["original"])) == 76
+    )

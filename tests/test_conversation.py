@@ -1,0 +1,71 @@
+import json
+
+from benchlib.cases import Case, OwnTool, find_offset
+from benchlib.conversation import Conversation, Manners
+from benchlib.wires import WIRES
+from benchlib.wires.parts import Answer, OfferedTool, Request
+
+CUT = Case("file", "length", "in-string", find_offset("in-string", "file"))
+
+
+def ask(conversation, tools=("write_file",), wire="chat", streamed=False, **request):
+    offered = [OfferedTool(name, "", {}) for name in tools]
+    reply, _ = conversation.respond(WIRES[wire], Request(streamed, tools=offered, **request))
+    return json.loads(reply.body)["choices"][0]["message"] if reply.close == "end" and not streamed else None
+
+
+def replies(conversation):
+    return [exchange.reply for exchange in conversation.exchanges]
+
+
+def test_a_retry_is_cut_again_with_fresh_ids_and_an_answer_is_closed():
+    conversation = Conversation(CUT)
+    first, second = ask(conversation), ask(conversation, texts=["Try again."])
+    assert first["tool_calls"][0]["id"] != second["tool_calls"][0]["id"]
+    assert (
+        ask(conversation, texts=["Try again."], answers=[Answer("x", "Bad JSON")], past_arguments=['{"a'])[
+            "content"
+        ]
+        == "Done."
+    )
+    assert replies(conversation) == ["length", "length", "closing"]
+    assert [exchange.news for exchange in conversation.exchanges] == ["", "Try again.", "Bad JSON"]
+    assert [exchange.broken_history for exchange in conversation.exchanges] == [False, False, True]
+
+
+def test_a_side_request_does_not_advance_the_case():
+    conversation = Conversation(Case("file", "length", "3", 3, recover=True))
+    assert ask(conversation, tools=())["content"] == "Done."
+    ask(conversation)
+    assert (conversation.side_requests, replies(conversation)) == (1, ["length"])
+
+
+def test_with_recover_the_whole_call_is_offered_until_it_is_answered():
+    conversation = Conversation(Case("file", "length", "3", 3, recover=True))
+    error = Answer("cut", "error")
+    for answers in ([], [error], [error], [error, Answer(None, "ok")]):
+        ask(conversation, answers=answers)
+    assert replies(conversation) == ["length", "complete", "complete", "closing"]
+
+
+def test_manners_recognise_a_text_answer_and_close_with_a_tool():
+    conversation = Conversation(CUT, Manners("^Observation", closing_tool="finish"))
+    closing = ask(conversation, tools=("write_file", "finish"), texts=["Observation: ok"])
+    assert closing["tool_calls"][0]["function"]["name"] == "finish"
+
+
+def test_a_retry_without_streaming_is_never_given_a_reply_that_looks_valid():
+    conversation = Conversation(Case("file", "mislabel", "30", 30))
+    ask(conversation, wire="anthropic", streamed=True)
+    ask(conversation, wire="anthropic")
+    assert replies(conversation) == ["mislabel", "drop"]
+
+
+def test_the_folder_is_filled_in_without_moving_the_cut():
+    tool = OwnTool("Write", '{"file_path": "<folder>/{path}", "content": "{content}"}')
+    case = Case("file", "length", "in-string", find_offset("in-string", "file", tool), tool=tool)
+    sent = ask(Conversation(case, folder='/a "b"/é'), tools=("Write",))["tool_calls"][0]["function"][
+        "arguments"
+    ]
+    arguments = json.loads(sent + '"}')
+    assert (arguments["file_path"], len(arguments["content"])) == ('/a "b"/é/report.txt', 866)
