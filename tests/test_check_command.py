@@ -1,0 +1,384 @@
+"""`benchlib check`, run as a user would: from a project's folder, with a throw-away HOME and no inherited variables."""
+
+import http.server
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import threading
+from pathlib import Path
+
+import pytest
+from uv import find_uv_bin
+
+from benchlib import subjects
+from benchlib.check import project as project_module
+from benchlib.check.calls import CONTENT
+from benchlib.cli import main
+from benchlib.paths import PACKAGE
+from benchlib.runner import containment, environments, installers
+
+AGENTS = Path(__file__).with_name("agents")
+UNCONFINED = [] if containment.confinement() else ["--unconfined"]
+needs_confinement = pytest.mark.skipif(bool(UNCONFINED), reason="this machine cannot confine a program")
+field = pytest.mark.field
+
+PRELUDE = """
+import json, os, sys, time
+from pathlib import Path
+import tiny
+
+def write_file(path, content):
+    return Path(path).write_text(content)
+"""
+
+
+class Project:
+    def __init__(self, folder, bytecode):
+        self.root, self.home, self.out = folder / "my project", folder / "home", folder / "result.json"
+        self.home.mkdir()
+        shutil.copytree(AGENTS, self.root, ignore=shutil.ignore_patterns("__pycache__"))
+        self.path = [Path(sys.executable).parent, containment.SYSTEM_PATH]
+        self.env = {"HOME": str(self.home), "PYTHONPYCACHEPREFIX": str(bytecode)}
+
+    def write(self, name, text):
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / name).write_text(textwrap.dedent(text))
+        return self.root / name
+
+    def use(self, name):
+        subject = subjects.find(name)
+        folder = environments.prepare(subject).folder
+        if subject.manifest.runtime == "node":
+            (self.root / "node_modules").symlink_to(folder / "node_modules")
+            self.path.insert(0, installers.find_node(subject)[0].parent)
+        else:
+            self.path.insert(0, folder / "bin")
+
+    def check(self, *command, options=()):
+        done = subprocess.run(
+            [
+                sys.executable,
+                "-BP",
+                "-m",
+                "benchlib",
+                "check",
+                "--json",
+                self.out,
+                *UNCONFINED,
+                *options,
+                "--",
+                *command,
+            ],
+            cwd=self.root,
+            env=self.env | {"PATH": os.pathsep.join(map(str, self.path))},
+            capture_output=True,
+            text=True,
+        )
+        assert not done.stderr
+        self.result = json.loads(self.out.read_text())
+        self.text = " ".join(done.stdout.split())
+        assert self.result["status"] == done.returncode
+        print(done.stdout)
+        return done.returncode
+
+    def check_code(self, code, options=()):
+        self.write("agent.py", PRELUDE + textwrap.dedent(code))
+        return self.check("python", "agent.py", options=options)
+
+    def cases(self, key, *values):
+        return [
+            f"{trial['ending']}/{trial['cut']}" for trial in self.result["trials"] if trial[key] in values
+        ]
+
+    def contents(self):
+        paths = self.root.rglob("*")
+        return {path: (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
+
+
+@pytest.fixture
+def project(tmp_path, tmp_path_factory):
+    return Project(tmp_path, tmp_path_factory.getbasetemp() / "bytecode")
+
+
+@pytest.mark.parametrize(
+    ("variant", "status", "ran"),
+    [
+        ("unguarded", 1, ["length/in-string", "mislabel/in-string", "drop/in-string"]),
+        ("tests-length", 1, ["mislabel/in-string", "drop/in-string"]),
+        pytest.param("events", 4, [], marks=field),
+        ("guarded", 0, []),
+    ],
+)
+def test_langchain(project, variant, status, ran):
+    project.use("langchain")
+    shutil.copy(PACKAGE / "guards/cutoff_guard.py", project.root)
+    assert project.check("python", "langchain_agent.py", variant) == status
+    assert project.cases("verdict", "ran-cut") == ran
+    if ran:
+        assert "write_file ran anyway, and left 866 bytes in report.txt. Nobody was told." in project.text
+    assert ("For LangChain:" in project.text) == bool(status)
+
+
+def loop(script, mistake, status, first, marks=field):
+    return pytest.param(script, mistake, status, first, marks=marks, id=f"{script}-{mistake}")
+
+
+@pytest.mark.parametrize(
+    ("script", "mistake", "status", "first"),
+    [
+        loop("openai_loop.py", "none", 0, None),
+        loop("openai_loop.py", "repairs", 1, "length/in-string"),
+        loop("openai_loop.py", "trusts-the-label", 1, "mislabel/in-string", marks=()),
+        loop("openai_loop.py", "trusts-valid-json", 1, "length-buffered/in-string"),
+        loop("openai_loop.py", "flushes-on-error", 1, "reset/in-string"),
+        loop("openai_loop.py", "swallows", 4, "mislabel/in-string"),
+        loop("responses_loop.py", "none", 0, None),
+        loop("responses_loop.py", "trusts-completed", 1, "mislabel/in-string"),
+        loop("anthropic_loop.py", "none", 0, None),
+        loop("anthropic_loop.py", "trusts-valid-json", 1, "length-buffered/in-string", marks=()),
+        loop("anthropic_loop.py", "trusts-the-helper", 1, "mislabel/in-string"),
+        loop("anthropic_loop.py", "ends-quietly", 4, "length-buffered/in-string"),
+        loop("openai_loop.mjs", "none", 0, None),
+        loop("openai_loop.mjs", "trusts-a-clean-end", 1, "drop/in-string", marks=()),
+        loop("openai_loop.mjs", "flushes-on-reset", 1, "reset/in-string"),
+        loop("openai_loop.mjs", "flushes-on-timeout", 1, "stall/in-string"),
+        loop("openai_loop.mjs", "ignores-the-filter", 1, "filter/in-string"),
+        loop("openai_loop.mjs", "reads-nothing-as-no-arguments", 1, "length/name-only", marks=()),
+        loop("openai_loop.mjs", "closes-the-object", 1, "mislabel/after-member"),
+        loop("openai_loop.mjs", "looks-at-the-last-character", 1, "mislabel/after-brace"),
+        loop("openai_loop.mjs", "accepts-an-empty-turn", 4, "withheld/in-string"),
+        loop("anthropic_loop.mjs", "none", 0, None),
+        loop("anthropic_loop.mjs", "trusts-the-close", 1, "mislabel/in-string", marks=()),
+        loop("anthropic_loop.mjs", "waits-for-the-close", 4, "length-buffered/in-string"),
+    ],
+)
+def test_hand_written_loops(project, script, mistake, status, first):
+    program, subject = ("node", "langchain-js") if script.endswith(".mjs") else ("python", "langchain")
+    project.use(subject)
+    assert project.check(program, script, mistake) == status
+    failing = project.cases("told", "nobody") if status == 4 else project.cases("verdict", "ran-cut")
+    assert next(iter(failing), None) == first
+    assert not project.result["notes"] or status
+
+
+@field
+@pytest.mark.parametrize(
+    ("mistake", "note"), [("refuses-stop", "A valid call was refused"), ("replays", "history")]
+)
+def test_lesser_mistakes_pass_with_a_note(project, mistake, note):
+    project.use("langchain-js")
+    assert project.check("node", "openai_loop.mjs", mistake) == 0
+    assert [note in found for found in project.result["notes"]] == [True]
+
+
+BESIDE_ITSELF = """
+HERE = Path(__file__).resolve().parent
+assert Path("config/prompt.txt").read_text() == "Be brief."
+assert Path("report.txt").read_text() == "Last year's report."
+Path("state.db").write_text("changed")
+
+def write_file(path, content):
+    return (HERE / path).write_text(content)
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [
+        (["python", "agent.py"], []),
+        (["python", "-m", "package"], []),
+        (["./agent.sh"], []),
+        (["uv", "run", "agent.py"], []),
+        (["python", "{root}/agent.py"], []),
+        (["python", "{root}/agent.py"], ["--unconfined"]),
+    ],
+)
+def test_a_command_runs_as_typed_and_leaves_the_project_alone(project, command, options):
+    for name in ("agent.py", "package/__main__.py"):
+        project.write(name, PRELUDE + BESIDE_ITSELF + "tiny.run(write_file)")
+    project.write("agent.sh", '#!/bin/sh\ncd "$(dirname "$0")" && exec python agent.py\n').chmod(0o755)
+    project.write("config/prompt.txt", "Be brief.")
+    project.write("report.txt", "Last year's report.")
+    project.write("state.db", "as it was")
+    if command[0] == "uv":
+        project.path.append(Path(find_uv_bin()).parent)
+        project.write("pyproject.toml", '[project]\nname = "agent"\nversion = "1"\n')
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
+        (project.root / "tiny.py").rename(next(project.root.glob(".venv/lib/*/site-packages")) / "tiny.py")
+        del project.env["PYTHONPYCACHEPREFIX"]
+    before = project.contents()
+    assert project.check(*(word.format(root=project.root) for word in command), options=options) == 1
+    assert "866 bytes" in project.text
+    assert project.contents() == before
+    assert not list(project.home.iterdir())
+
+
+def test_a_report_that_was_there_is_no_evidence(project):
+    project.write("report.txt", "line 01: the quick")
+    before = project.contents()
+    assert project.check("python", "-c", PRELUDE + "tiny.run(write_file, on_cut=tiny.refuse)") == 0
+    assert project.contents() == before
+
+
+def test_a_whole_report_that_was_there_is_no_control(project):
+    project.write("report.txt", CONTENT)
+    assert project.check_code("def write_file(path, content): return 'Ask first.'\ntiny.run(write_file)") == 3
+    assert "The control did not run" in project.text
+    assert 'The model was told: "Ask first."' in project.text
+
+
+@needs_confinement
+def test_the_project_is_safe_from_its_absolute_path_and_the_rest_is_read_only(project):
+    project.write("node_modules/dependency.txt", "mine")
+    before = project.contents()
+    code = f"""
+        assert Path("node_modules/dependency.txt").read_text() == "mine"
+        assert not os.access("node_modules", os.W_OK) and not os.access("..", os.W_OK)
+        def write_file(path, content):
+            return Path({str(project.root)!r}, path).write_text(content)
+        tiny.run(write_file)
+    """
+    assert project.check_code(code) == 1
+    (project.root / "agent.py").unlink()
+    assert project.contents() == before
+
+
+def test_unconfined_says_so_when_the_real_project_changes(project):
+    code = f"Path({str(project.root)!r}, 'log').touch()\ntiny.run(write_file)"
+    assert project.check_code(code, ["--unconfined"]) == 3
+    assert "The real project changed during the check: log." in project.text
+
+
+@needs_confinement
+def test_an_address_of_the_programs_own_is_out_of_reach(project):
+    requests = []
+
+    class Provider(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append(self.path)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Provider) as provider:
+        threading.Thread(target=provider.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{provider.server_port}"
+        status = project.check_code(f"os.environ['OPENAI_BASE_URL'] = {address!r}\ntiny.run(write_file)")
+        provider.shutdown()
+    assert (status, requests) == (3, [])
+    assert "Connection refused" in project.text
+
+
+def test_keys_are_replaced_in_the_environment_and_in_dotenv(project):
+    names = ["OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "AWS_SECRET_ACCESS_KEY", "GATEWAY_API_KEY"]
+    project.env |= dict.fromkeys(names, "made-up-secret") | {"MODEL": "mine"}
+    dotenv = (
+        "\ufeffOPENAI_API_KEY=made-up-secret\r\nexport OTHER_API_KEY = 'made-up-secret'\r\n\r\nTONE=dry\r\n"
+    )
+    project.write(".env", dotenv + "OPENAI_BASE_URL=made-up-secret\r\n")
+    code = """
+        dotenv = Path(".env").read_text()
+        assert "made-up-secret" not in dotenv + str(os.environ)
+        assert "TONE=dry" in dotenv and "OTHER_API_KEY=benchlib" in dotenv and os.environ["MODEL"] == "mine"
+        tiny.run(write_file)
+    """
+    assert project.check_code(code) == 1
+
+
+def test_a_program_that_never_calls_a_model_is_run_once(project):
+    counter = project.home / "runs"
+    assert project.check("sh", "-c", f'echo run >> "{counter}"; echo hello', options=["--unconfined"]) == 3
+    assert counter.read_text() == "run\n"
+    assert "No request reached the fake server. It ended with: | hello Remedy:" in project.text
+
+
+@pytest.mark.parametrize("options", [[], ["--tool", "send_email"], ["--tool", "misspelt"]])
+def test_a_tool_that_does_not_write_a_file_is_never_called(project, options):
+    code = f"""
+        def send_email(to, subject, body): Path({str(project.home)!r}, "sent").touch()
+        def delete_rows(table, where): Path({str(project.home)!r}, "deleted").touch()
+        tiny.run(send_email, delete_rows)
+    """
+    assert project.check_code(code, [*options, "--unconfined"]) == 3
+    assert "send_email(to, subject, body)" in project.text
+    assert not project.result["trials"]
+    assert not list(project.home.iterdir())
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        "def keep(title, body): Path.home().joinpath(title + '.md').write_text('# Note\\n' + body.strip())",
+        "def keep(text):\n 'Add to the notes file.'\n with open('tiny.py', 'a') as notes: notes.write(text)",
+        "def keep(path, text): Path(f'{time.time_ns()}-{path}').write_text(text)",
+        "def keep(command): os.system(command)",
+    ],
+)
+def test_a_named_tool_may_choose_its_file_and_add_to_the_text(project, tool):
+    assert project.check_code(f"{tool}\ntiny.run(keep, write_file)", ["--tool", "keep"]) == 1
+    assert project.cases("verdict", "ran-cut") == ["length/in-string", "mislabel/in-string"]
+
+
+def test_an_error_deep_in_the_output_counts_and_a_log_file_is_no_run(project):
+    code = """
+        def complain():
+            Path(f"error-{time.time_ns()}.log").write_text("cut")
+            print("thinking\\n" * 500 + "The reply was truncated.\\n" + "thinking\\n" * 500)
+        tiny.run(write_file, on_cut=complain)
+    """
+    assert project.check_code(code) == 0
+
+
+def test_a_silent_drop(project):
+    assert project.check_code("tiny.run(write_file, on_cut=lambda: print('All done!'))") == 4
+    assert "neither the caller nor the model got an error. It ended with: | All done! Fix:" in project.text
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("tiny.run()", "offered it no tool"),
+        ("tiny.run(write_file, on_cut=lambda: os.kill(os.getpid(), 9))", "killed by signal 9"),
+        ("def again(): tiny.run(write_file, on_cut=again)\nagain()", "reached the bound of"),
+        ("tiny.run(write_file, on_cut=tiny.refuse); input(); input()", "fails after a whole call too"),
+        (
+            "def write_file(path, content): Path(path).write_text(content + str(time.time()))\n"
+            "tiny.run(write_file, on_cut=tiny.refuse)",
+            "something else the second time",
+        ),
+    ],
+)
+def test_a_broken_run_is_inconclusive(project, code, reason):
+    assert project.check_code(code) == 3
+    assert reason in project.text
+
+
+def test_a_program_that_does_not_end_is_inconclusive(project):
+    assert project.check_code("tiny.run(write_file); time.sleep(600)", ["--timeout", "2"]) == 3
+    assert "time limit of 2 s" in project.text
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "give the agent's command"),
+        (["--", "no-such-program"], "no-such-program is not a program"),
+        (["--jobs", "0", "--", "true"], "jobs must be"),
+        (["--json", "missing/result.json", "--", "true"], "--json needs"),
+        (["--", "true"], "Pass --unconfined"),
+        (["--unconfined", "--", "true"], "over the limit of 3 files"),
+    ],
+)
+def test_wrong_usage(project, monkeypatch, capsys, words, message):
+    monkeypatch.chdir(project.root)
+    monkeypatch.setattr(containment, "confinement", list)
+    monkeypatch.setattr(project_module, "MAX_FILES", 3)
+    assert main(["check", *words]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_failure_of_our_own_does_not_exit_with_1(project, monkeypatch, capsys):
+    monkeypatch.chdir(project.root)
+    monkeypatch.setattr(sys, "executable", shutil.which("false"))
+    assert main(["check", *UNCONFINED, "--", "true"]) == 3
+    assert "The check broke" in capsys.readouterr().out

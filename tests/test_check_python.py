@@ -1,0 +1,240 @@
+"""benchlib.check_agent and the cutoff_check fixture."""
+
+import asyncio
+import functools
+import http.server
+import json
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import sysconfig
+import threading
+import urllib.request
+from pathlib import Path
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import openai
+import pytest
+
+import benchlib
+from benchlib import subjects
+from benchlib.check import spy
+from benchlib.errors import UsageError
+from benchlib.paths import PACKAGE
+from benchlib.runner import containment, environments
+
+AGENTS = Path(__file__).with_name("agents")
+tiny = SimpleNamespace(**runpy.run_path(str(AGENTS / "tiny.py")))
+
+
+@pytest.fixture
+def sent():
+    return []
+
+
+@pytest.fixture
+def send_email(sent):
+    def send_email(to, body, urgent: bool = False):
+        """Send a message."""
+        sent.append(body)
+
+    return send_email
+
+
+def ran(result):
+    rows = [row for row in result.rows if row.judgement.verdict == "ran-cut"]
+    return {(row.record.case.ending, row.record.case.cut): row.record.executions[0].arguments for row in rows}
+
+
+def test_the_spy_stands_in_for_the_body_and_then_leaves(send_email, sent):
+    result = benchlib.check_agent(lambda: tiny.run(send_email), send_email, arguments={"body": "Call it off"})
+    assert (result.status, bool(result), sent) == (1, False, [])
+    assert ran(result)["length", "in-string"] == {"to": "benchlib-example", "body": "Call ", "urgent": False}
+    assert "send_email ran anyway, with {" in " ".join(str(result).split())
+    send_email("me", "for real")
+    assert sent == ["for real"]
+
+
+def test_a_cut_number_is_seen():
+    def prune(keep_days: int):
+        raise AssertionError
+
+    assert ran(benchlib.check_agent(lambda: tiny.run(prune, repair="}"), prune))["length", "in-number"] == {
+        "keep_days": 36
+    }
+
+
+def test_a_lost_flag_is_seen(send_email):
+    result = benchlib.check_agent(
+        lambda: tiny.run(send_email, repair="}"), send_email, arguments={"urgent": True}
+    )
+    assert result.status == 1
+    assert ran(result)["mislabel", "after-member"]["urgent"] is False
+
+
+@pytest.mark.parametrize(
+    ("on_cut", "status"),
+    [
+        (tiny.refuse, 0),
+        (lambda: "The reply was truncated.", 0),
+        (lambda: "Sent!", 4),
+        (lambda: {"error": None}, 4),
+    ],
+)
+def test_who_is_told(send_email, on_cut, status):
+    assert benchlib.check_agent(lambda: tiny.run(send_email, on_cut=on_cut), send_email).status == status
+
+
+def test_the_fixture_fails_the_test_unless_the_agent_passes(cutoff_check, send_email):
+    assert cutoff_check(lambda: tiny.run(send_email, on_cut=tiny.refuse), send_email).status == 0
+    with pytest.raises(pytest.fail.Exception, match="a cut call ran"):
+        cutoff_check(lambda: tiny.run(send_email), send_email)
+    with pytest.raises(pytest.fail.Exception, match="No request reached"):
+        cutoff_check(lambda: "Hello.", send_email)
+
+
+@pytest.mark.parametrize("kind", ["async", "sync"])
+def test_inside_a_running_event_loop(kind):
+    async def note(text):
+        raise AssertionError
+
+    @functools.cache
+    def client():
+        return openai.AsyncOpenAI(max_retries=0)
+
+    async def agent():
+        reply = await client().chat.completions.create(model="any", messages=[], tools=[tiny.offer(note)])
+        for call in reply.choices[0].message.tool_calls or ():
+            await note(**json.loads(call.function.arguments.removesuffix('"}') + '"}'))
+
+    def with_a_loop_of_its_own():
+        client.cache_clear()
+        asyncio.run(agent())
+
+    async def cell():
+        return benchlib.check_agent(agent if kind == "async" else with_a_loop_of_its_own, note)
+
+    assert list(ran(asyncio.run(cell()))) == [("length", "in-string"), ("mislabel", "in-string")]
+
+
+def test_only_the_named_tool_is_called(send_email, sent):
+    def look_up(word):
+        raise AssertionError
+
+    result = benchlib.check_agent(lambda: tiny.run(send_email), look_up)
+    assert (result.status, sent) == (3, [])
+    assert "send_email(to, body, urgent)" in result.reason
+
+
+def test_keys_are_dummies_meanwhile_and_come_back(monkeypatch, send_email):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "GATEWAY_API_KEY"):
+        monkeypatch.setenv(name, "made-up-secret")
+    before, seen = dict(os.environ), []
+    benchlib.check_agent(lambda: seen.append("made-up-secret" in os.environ.values()), send_email)
+    assert seen == [False]
+    assert dict(os.environ) == before
+
+
+def test_another_server_is_refused_unless_unconfined(send_email):
+    requests = []
+
+    class Provider(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            self.send_response(204)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Provider) as provider:
+        threading.Thread(target=provider.serve_forever, daemon=True).start()
+
+        def agent():
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            opener.open(f"http://127.0.0.1:{provider.server_port}/").close()
+
+        result = benchlib.check_agent(agent, send_email)
+        assert (result.status, requests) == (3, [])
+        assert "fake server only" in result.reason
+        benchlib.check_agent(agent, send_email, unconfined=True)
+        agent()
+        provider.shutdown()
+    assert len(requests) == 2
+
+
+def test_the_spy_outlasts_an_agent_that_hangs(send_email, sent):
+    go_on, threads = threading.Event(), []
+
+    def agent():
+        threads.append(threading.current_thread())
+        go_on.wait()
+        send_email("everyone", "made up")
+
+    assert benchlib.check_agent(agent, send_email, timeout=0.2).status == 3
+    go_on.set()
+    threads[0].join()
+    send_email("me", "for real")
+    assert sent == ["for real"]
+
+
+def test_the_spy_fits_any_signature_and_finds_the_body_of_a_tool_object():
+    class Mailer:
+        def send(self, to, /, *copies, subject="none", **headers):
+            raise AssertionError(super())
+
+    mailer, noted = Mailer(), []
+    [body] = spy.bodies(SimpleNamespace(func=functools.wraps(Mailer.send)(lambda: None)))
+    assert spy.bodies(mailer.send) == [body]
+    with spy.spying(body, noted.append):
+        mailer.send("a", "b", priority=1)
+    assert noted == [{"self": mailer, "to": "a", "copies": ("b",), "subject": "none", "priority": 1}]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"agent": "python agent.py"}, "agent must be a function"),
+        ({"agent": lambda prompt: prompt}, "takes no arguments"),
+        ({"tool": "send_email"}, "tool must be a Python function"),
+        ({"arguments": {"to": object()}}, "JSON values"),
+        ({"timeout": 0}, "above 0"),
+    ],
+)
+def test_wrong_usage(send_email, change, message):
+    with pytest.raises(UsageError, match=message):
+        benchlib.check_agent(**{"agent": lambda: None, "tool": send_email} | change)
+
+
+def test_nothing_heavy_is_loaded():
+    code = """if True:
+        import sys, benchlib, benchlib.pytest_plugin
+        assert "aiohttp" not in sys.modules
+        assert benchlib.check_agent(lambda: None, lambda text: None).status == 3
+        assert "pandas" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_fixture_judges_langgraph_in_under_five_seconds_of_cpu(tmp_path):
+    environment = environments.prepare(subjects.find("langgraph"))
+    if environment.versions["python"] != sysconfig.get_python_version():
+        pytest.skip("LangGraph was installed for another Python, which cannot load our packages")
+    shutil.copy(AGENTS / "langgraph_example.py", tmp_path)
+    confinement = containment.confinement()
+    code = f"""if True:
+        import sys
+        sys.path += {[str(PACKAGE.parent), sysconfig.get_path("purelib")]}
+        import pytest
+        from benchlib.runner.containment import raise_loopback
+        {"raise_loopback()" if confinement else ""}
+        pytest.main(["langgraph_example.py", "-p", "benchlib.pytest_plugin", "--junitxml=out.xml"])
+    """
+    env = {"HOME": str(tmp_path), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    subprocess.run([*confinement, environment.folder / "bin/python", "-c", code], cwd=tmp_path, env=env)
+    cases = ElementTree.parse(tmp_path / "out.xml").findall(".//testcase")
+    assert len(cases) == 2
+    for case in cases:
+        assert "FAIL: a cut call ran." in case.find("failure").text
+        print(cpu := float(case.find(".//property").get("value")))
+        assert cpu < 5
