@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from benchlib.check.in_process import check_agent
     from benchlib.frames import load
     from benchlib.measuring import measure
 
-__all__ = ["load", "measure"]
+__all__ = ["check_agent", "load", "measure"]
 
-_HOMES = {"load": "frames", "measure": "measuring"}
+_HOMES = {"check_agent": "check.in_process", "load": "frames", "measure": "measuring"}
 
 
 def __getattr__(name: str) -> Any:
