@@ -7,7 +7,7 @@ import csv
 import io
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -17,8 +17,9 @@ import msgspec
 import benchlib
 from benchlib import records, zenodo
 from benchlib.cases import CLASSIC_CUT
-from benchlib.errors import BenchError
+from benchlib.errors import BenchError, one_of
 from benchlib.paths import DATA
+from benchlib.wires import WIRES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +33,12 @@ _RUN_FIELDS = {"run_id", "framework", "mode", "api", "streaming", "disk"}
 _SERVER_LOG_FIELDS = {"t", "mode", "endpoint", "turn"}
 _PATCHED_FOLDER = "with-core-fix"  # runs of a patched LangChain, which may reuse the ids
 _WROTE_BY_SHELL = {"codex-cli"}
+_MAIN_PACKAGES = {
+    "langgraph-js": "@langchain/langgraph",
+    "codex-cli": "codex",
+    "nat": "nvidia-nat",
+    "nat-nim": "nvidia-nat-core",
+}
 _TIMED_OUT = 124  # the exit status of timeout(1)
 
 Fields = dict[str, Any]
@@ -55,6 +62,7 @@ class Run(msgspec.Struct, kw_only=True):
     versions: dict[str, str] = {}
 
     def __post_init__(self) -> None:
+        one_of("api", self.api, WIRES)
         if len({self.tool_executed, self.bytes is not None, self.complete is not None}) > 1:
             raise ValueError("`bytes` and `complete` must be given when the tool ran, and only then")
 
@@ -97,6 +105,7 @@ def published() -> tuple["pd.DataFrame", str]:
 
 def confirm(deposit: Path) -> Confirmation:
     """The deposit's layout is not documented, so its runs are found by their fields."""
+    committed = {run.run_id: run for run, _ in read(FIGURES)}
     deposited = [
         run
         for path in sorted(deposit.rglob("*"))
@@ -104,11 +113,11 @@ def confirm(deposit: Path) -> Confirmation:
         and path.name.lower().endswith((".jsonl", ".jsonl.gz"))
         and _PATCHED_FOLDER not in path.relative_to(deposit).as_posix()
         and _first_fields(path) >= _RUN_FIELDS
-        for run, _ in read(path)
+        for run, _ in read(path, only=committed)
     ]
     ids = {run.run_id for run in deposited}
     result = Confirmation([], [], [])
-    for run, _ in read(FIGURES):
+    for run in committed.values():
         unmatched = result.different if run.run_id in ids else result.absent
         (result.same if run in deposited else unmatched).append(run.run_id)
     return result
@@ -122,8 +131,11 @@ def owns(path: Path) -> bool:
     return "run_id" in fields or fields >= _SERVER_LOG_FIELDS
 
 
-def read(path: Path) -> Iterator[tuple[Run, Fields]]:
-    """Each run, with its fields as the file has them. A server log, which lies beside runs, holds none."""
+def read(path: Path, only: Container[str] | None = None) -> Iterator[tuple[Run, Fields]]:
+    """Each run, with its fields as the file has them. A server log, which lies beside runs, holds none.
+
+    JSON lines whose run id is not in `only` are passed over, since other benchmarks have other fields.
+    """
     is_csv = path.suffix.lower() == ".csv"
     if not is_csv and _first_fields(path) >= _SERVER_LOG_FIELDS:
         return
@@ -131,7 +143,9 @@ def read(path: Path) -> Iterator[tuple[Run, Fields]]:
     for number, line in records.lines(path):
         try:
             if not is_csv:
-                yield _from_json(line)
+                fields = msgspec.json.decode(line, type=Fields)
+                if only is None or str(fields.get("run_id")) in only:
+                    yield _from_json(fields), fields
             elif any(cells := [cell.strip() for cell in next(csv.reader([line.decode()], strict=True))]):
                 if header:
                     yield _from_csv(header, cells)
@@ -149,10 +163,9 @@ def rows(paths: Iterable[Path]) -> Iterator[Fields]:
         repeats[cell] += 1
         # Some are a command's whole --version line, such as "codex-cli 0.163.0".
         versions = {name: text.rpartition(" ")[2] for name, text in run.versions.items()}
-        main = [text for name, text in versions.items() if run.framework.startswith(name.rpartition("/")[2])]
         yield fields | {
             "subject": run.framework,
-            "version": next(iter(main or versions.values()), None),
+            "version": versions.get(_MAIN_PACKAGES.get(run.framework, run.framework)),
             "wire": run.api,
             "streamed": run.streaming,
             "suite": "classic",
@@ -195,13 +208,12 @@ class _Nested(msgspec.Struct):
     disk: Fields
 
 
-def _from_json(line: bytes) -> tuple[Run, Fields]:
-    fields = msgspec.json.decode(line, type=Fields)
+def _from_json(fields: Fields) -> Run:
     disk = msgspec.convert(fields, _Nested).disk
     figures = fields | disk | {"lines": disk.get("newline_terminated_lines")}
     if "exit_code" in fields:  # a command has no `outcome`; in our records it returns its exit status
         figures.setdefault("outcome", "timeout" if fields["exit_code"] == _TIMED_OUT else "returned")
-    return msgspec.convert(figures, Run), fields
+    return msgspec.convert(figures, Run)
 
 
 def _checked_header(cells: list[str]) -> list[str]:

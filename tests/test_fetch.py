@@ -122,6 +122,7 @@ def test_it_finds_the_runs_by_their_fields_and_names_those_that_are_absent(serve
         "cutoff/results/first.jsonl": runs(lambda run: not run.framework.startswith("nat")),
         "cutoff/results/with-core-fix/runs.jsonl": runs(),
         "runaway/runs.jsonl": b'{"run_id": "nat-chat-stream-drop-run1", "steps": 9}\n',
+        "double-exec/runs.jsonl": runs(run_id="another-benchmark", mode="replay"),
         "logs/broken.jsonl": b"\xff not JSON\n",
     }
     server.publish({key: pack(members), "notes/read me.txt": b"text"})

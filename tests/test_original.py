@@ -87,6 +87,7 @@ def test_a_csv_saved_by_a_spreadsheet_loads(tmp_path):
     ("bad", "cause"),
     [
         (CUT | {"mode": "sideways"}, "mode"),
+        (CUT | {"api": "Chat "}, "unknown api"),
         (CUT | {"streaming": "no"}, "streaming"),
         (CUT | {"tool_executed": False}, "when the tool ran"),
         (CUT | {"disk": None}, "disk"),
