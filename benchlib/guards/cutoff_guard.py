@@ -140,6 +140,20 @@ class CutoffGuard(AgentMiddleware):  # type: ignore[misc]
 
 
 @dataclass
+class _Call:
+    id: str | None = None
+    fragments: list[str] = field(default_factory=list)
+
+    def is_whole(self) -> bool:
+        try:
+            # A tool with no parameters may get no text. Raw newlines pass, as they do in LangChain.
+            json.loads("".join(self.fragments).strip() or "{}", strict=False)
+        except (ValueError, RecursionError):
+            return False
+        return True
+
+
+@dataclass
 class _Reply:
     """One model run as it arrived, before LangChain repaired its arguments."""
 
@@ -148,20 +162,20 @@ class _Reply:
     has_call: bool = False
     message: Any = None
     error: BaseException | None = None
-    arguments: list[list[str]] = field(default_factory=list)  # each call's fragments
-    _by_index: dict[Any, list[tuple[str | None, list[str]]]] = field(default_factory=dict)
+    calls: dict[Any, list[_Call]] = field(default_factory=dict)  # by index, which calls may share
 
     def add_fragment(self, fragment: dict[str, Any]) -> None:
+        """Joins fragments by LangChain's rule, so that the text judged is the text that would run."""
         self.has_call = True
         index, call_id = fragment.get("index"), fragment.get("id")
-        # Some servers give every call the same index, or none. LangChain keeps those calls apart.
-        calls = [] if index is None else self._by_index.setdefault(index, [])
-        for known_id, parts in reversed(calls):
-            if not call_id or not known_id or call_id == known_id:
-                parts.append(fragment.get("args") or "")
-                return
-        self.arguments.append([fragment.get("args") or ""])
-        calls.append((call_id, self.arguments[-1]))
+        calls = self.calls.setdefault(index, [])
+        for call in () if index is None else calls:
+            if not call_id or not call.id or call_id == call.id:
+                break
+        else:
+            calls.append(call := _Call())
+        call.id = call.id or call_id
+        call.fragments.append(fragment.get("args") or "")
 
     def broke_off(self, error: Exception) -> bool:
         """Whether the error ended a reply that may have held a call, and says nothing else."""
@@ -251,8 +265,8 @@ class _Attempt(BaseCallbackHandler):  # type: ignore[misc]
         reply = self._reply_behind(message)
         if reply.streamed and not finish and self.require_finish_reason:
             return "broken"
-        whole = not message.invalid_tool_calls and all(_is_whole("".join(parts)) for parts in reply.arguments)
-        return "" if whole else "arguments"
+        whole = all(call.is_whole() for calls in reply.calls.values() for call in calls)
+        return "" if whole and not message.invalid_tool_calls else "arguments"
 
     def _reply_behind(self, message: Any) -> _Reply:
         """The last reply stands in when other middleware has rebuilt the message."""
@@ -266,15 +280,6 @@ def _finish_reasons(metadata: dict[str, Any]) -> str:
     reasons.append((metadata.get("incomplete_details") or {}).get("reason"))
     words = [reason.lower() for reason in reasons if isinstance(reason, str)]
     return " ".join(word for word in words if word and word not in _NOT_FINISHES)
-
-
-def _is_whole(arguments: str) -> bool:
-    try:
-        # A tool with no parameters may get no text. Raw newlines pass, as they do in LangChain.
-        json.loads(arguments.strip() or "{}", strict=False)
-    except (ValueError, RecursionError):
-        return False
-    return True
 
 
 def _from_callback(error: Exception) -> bool:

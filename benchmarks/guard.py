@@ -1,0 +1,177 @@
+"""What CutoffGuard costs on a whole call: `python benchmarks/guard.py`.
+
+The first table is a whole agent run (ChatOpenAI, its SDK, one tool call, the closing reply) on an in-memory
+transport, so no waiting flatters the guard. The second replays a reply's chunks to LangChain's callbacks
+and nothing else, because at large sizes the guard's own cost is lost in the noise of a whole run.
+Times are CPU time; runs with and without the guard alternate.
+
+This file is also the adapter of the scratch subject that does the timing, contained like any other.
+"""
+
+import asyncio
+import gc
+import json
+import shutil
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+FRAGMENT = 64
+CLASSIC, MEGABYTE = 2_120, 1_000_000
+WHOLE_RUNS = [
+    *((style, CLASSIC, 300) for style in ("invoke", "tokens", "events", "tokens-async", "events-async")),
+    ("tokens", 100_000, 20),
+    ("tokens", MEGABYTE, 5),
+]
+GUARD_ALONE = [("alone", size, 30) for size in (1_000, 10_000, 100_000, MEGABYTE)]
+
+
+def arguments_of(size: int) -> str:
+    return json.dumps({"content": ("the quick brown fox\n" * size)[:size]})
+
+
+def compare(stock: Callable[[], Any], guarded: Callable[[], Any], pairs: int) -> tuple[float, float]:
+    """The median time of `stock`, and the median of what `guarded` adds within a pair."""
+
+    def seconds(action: Callable[[], Any]) -> float:
+        gc.collect()  # or a run pays for the other one's garbage
+        start = time.process_time()
+        action()
+        return time.process_time() - start
+
+    stock(), guarded()
+    gc.freeze()
+    order = [stock, guarded]
+    times = [{action: seconds(action) for action in order[:: (-1) ** pair]} for pair in range(pairs)]
+    return (
+        statistics.median(pair[stock] for pair in times),
+        statistics.median(pair[guarded] - pair[stock] for pair in times),
+    )
+
+
+def whole_run(trial: Any, size: int, middleware: list[Any]) -> Callable[[], None]:
+    import httpx2
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+    from styles import arun_graph, run_graph
+
+    here = Path(__file__).parent
+    call, closing = ((here / f"{trial.style}.{name}").read_bytes() for name in ("call", "closing"))
+    written = []
+
+    def reply(request: Any) -> Any:
+        return httpx2.Response(200, content=closing if written else call)
+
+    def write_file(content: str) -> str:
+        """Write text to the report."""
+        written.append(len(content))
+        return "Written."
+
+    transport = httpx2.MockTransport(reply)
+    model = ChatOpenAI(
+        model="gpt-4o-mini",
+        base_url=trial.base_url,
+        api_key=trial.api_key,
+        http_client=httpx2.Client(transport=transport),
+        http_async_client=httpx2.AsyncClient(transport=transport),
+    )
+    agent, loop = create_agent(model, [write_file], middleware=middleware), asyncio.new_event_loop()
+
+    def once() -> None:
+        written.clear()
+        if "async" in trial.style:
+            result = loop.run_until_complete(arun_graph(agent, trial))
+        else:
+            result = run_graph(agent, trial)
+        assert (written, result.answer) == ([size], "Done.")
+
+    return once
+
+
+def replayed(size: int) -> Any:
+    from langchain_core.callbacks import CallbackManager
+    from langchain_core.messages import AIMessage, AIMessageChunk
+    from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
+
+    text = arguments_of(size)
+    pieces = ({"index": 0, "args": text[start : start + FRAGMENT]} for start in range(0, len(text), FRAGMENT))
+    chunks = [ChatGenerationChunk(message=AIMessageChunk("", tool_call_chunks=[piece])) for piece in pieces]
+    call = {"name": "write_file", "args": json.loads(text), "id": "call_0"}
+    message = AIMessage("", tool_calls=[call], response_metadata={"finish_reason": "tool_calls"})
+
+    class Replay:
+        def invoke(self, *_: Any) -> Any:
+            (manager,) = CallbackManager.configure().on_chat_model_start({}, [[]])
+            for chunk in chunks:
+                manager.on_llm_new_token("", chunk=chunk)
+            manager.on_llm_end(LLMResult(generations=[[ChatGeneration(message=message)]]))
+            return message
+
+    return Replay()
+
+
+def run(trial: Any) -> str:
+    from cutoff_guard import CutoffGuard
+
+    size, pairs, guard = trial.settings["size"], trial.settings["pairs"], CutoffGuard()
+    if trial.style.startswith("alone"):
+        model = replayed(size)
+        return json.dumps(compare(model.invoke, lambda: guard.invoke(model, []), pairs))
+    return json.dumps(compare(whole_run(trial, size, []), whole_run(trial, size, [guard]), pairs))
+
+
+def write_subject(folder: Path) -> None:
+    from benchlib.wires import WIRES, call_turn, play
+    from benchlib.wires.parts import Request, Turn
+
+    shutil.copy(__file__, folder / "adapter.py")
+    include = ["guards/cutoff_guard.py"]
+    for style, size, _ in WHOLE_RUNS:
+        call = call_turn("call", "write_file", [arguments_of(size)], fragment=FRAGMENT)
+        for name, turn in {"call": call, "closing": Turn("closing", text="Done.")}.items():
+            include.append(f"{style}-{size}.{name}")
+            (folder / include[-1]).write_bytes(play(WIRES["chat"], turn, Request(style != "invoke")).body)
+    lines = [
+        'base = "langchain"',
+        'wires = ["chat"]',
+        'notes = { title = "Guard timing" }',
+        f"include = {json.dumps(include)}",
+        *(
+            f"styles.{style}-{size} = {{ streamed = true, settings = {{ size = {size}, pairs = {pairs} }} }}"
+            for style, size, pairs in WHOLE_RUNS + GUARD_ALONE
+        ),
+    ]
+    (folder / "manifest.toml").write_text("\n".join(lines))
+
+
+def main() -> None:
+    from tabulate import tabulate
+
+    import benchlib
+
+    with tempfile.TemporaryDirectory() as scratch:
+        write_subject(Path(scratch))
+        trials = benchlib.measure(Path(scratch), ending="complete", jobs=1, time_limit=900)
+    times = {}
+    for record in trials.record:
+        if not (record.caller and record.caller.answer):
+            raise SystemExit(f"{record.style} failed: {record.fault or record.caller}")
+        times[record.style] = [1000 * seconds for seconds in json.loads(record.caller.answer)]
+
+    whole, alone = [], []
+    for style, size, _ in WHOLE_RUNS:
+        stock, added = times[f"{style}-{size}"]
+        whole.append((style, size, stock, added, 100 * added / stock))
+    for style, size, _ in GUARD_ALONE:
+        _, added = times[f"{style}-{size}"]
+        alone.append((size, added, 1e6 * added / size))
+    layout: dict[str, Any] = {"tablefmt": "github", "floatfmt": ".2f", "intfmt": ","}
+    print(tabulate(whole, ["Style", "Bytes", "Without, ms", "Added, ms", "Added, %"], **layout), end="\n\n")
+    print(tabulate(alone, ["Bytes", "Guard alone, ms", "ns per byte"], **layout))
+
+
+if __name__ == "__main__":
+    main()
