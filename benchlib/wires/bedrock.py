@@ -140,5 +140,7 @@ WIRE = Wire(
         "AWS_SECURITY_TOKEN": "",
         "AWS_BEARER_TOKEN_BEDROCK": "",
         "AWS_PROFILE": "",
+        "AWS_REGION": "us-east-1",  # it may have come from the profile
+        "AWS_DEFAULT_REGION": "us-east-1",
     },
 )
