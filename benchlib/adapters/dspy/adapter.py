@@ -1,8 +1,11 @@
 import asyncio
+import logging
 
 import dspy
 
 from harness import Result, Trial
+
+logging.getLogger("dspy").propagate = True  # so that its warnings are kept as hints
 
 MODELS = {
     "responses": ("openai/gpt-4o-mini", "auto", "/v1"),
@@ -13,9 +16,9 @@ MODELS = {
 }
 
 
-async def run(trial: Trial) -> Result:
+async def run(trial: Trial, lm_class: type[dspy.LM] = dspy.LM) -> Result:
     model, model_type, path = MODELS[trial.wire]
-    lm = dspy.LM(model, model_type, api_base=trial.origin + path, api_key=trial.api_key, **trial.settings)
+    lm = lm_class(model, model_type, api_base=trial.origin + path, api_key=trial.api_key, **trial.settings)
     agent = dspy.ReAct("question -> answer", tools=[trial.tool])
     with dspy.context(lm=lm):
         if trial.style == "call":

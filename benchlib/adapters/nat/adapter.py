@@ -28,7 +28,7 @@ async def build_tool(config: ToolConfig, builder: Builder) -> AsyncIterator[Func
 discover_and_register_plugins(PluginTypes.CONFIG_OBJECT)
 
 
-async def run(trial: Trial) -> Result:
+async def run(trial: Trial, **llm_options: object) -> Result:
     llm = {
         "_type": "openai",
         "model_name": "gpt-4o-mini",
@@ -37,7 +37,7 @@ async def run(trial: Trial) -> Result:
     }
     api = {"api_type": "responses"} if trial.wire == "responses" else {}
     config = Config(
-        llms={"model": llm | api | trial.settings},
+        llms={"model": llm | api | trial.settings | llm_options},
         functions={trial.tool.__name__: ToolConfig(tool=trial.tool)},
         workflow={"_type": "tool_calling_agent", "llm_name": "model", "tool_names": [trial.tool.__name__]},
     )

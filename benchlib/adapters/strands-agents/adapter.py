@@ -1,5 +1,5 @@
 import boto3
-from strands import Agent, tool
+from strands import Agent, ModelRetryStrategy, tool
 from strands.models import BedrockModel, Model
 from strands.models.anthropic import AnthropicModel
 from strands.models.gemini import GeminiModel
@@ -33,5 +33,6 @@ def build_model(trial: Trial) -> Model:
 
 
 def run(trial: Trial) -> Result:
-    result = Agent(build_model(trial), tools=[tool(trial.tool)])(trial.prompt)
+    retries = ModelRetryStrategy(initial_delay=trial.settings["initial_delay"])
+    result = Agent(build_model(trial), tools=[tool(trial.tool)], retry_strategy=retries)(trial.prompt)
     return Result(str(result).strip(), status=result.stop_reason)
