@@ -19,6 +19,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+Runs = list[tuple[str, int, int]]  # style, bytes of content, pairs of runs
+
 FRAGMENT = 64
 CLASSIC, MEGABYTE = 2_120, 1_000_000
 WHOLE_RUNS = [
@@ -123,37 +125,37 @@ def run(trial: Any) -> str:
     return json.dumps(compare(whole_run(trial, size, []), whole_run(trial, size, [guard]), pairs))
 
 
-def write_subject(folder: Path) -> None:
+def write_subject(folder: Path, base: str, adapter: Path, whole_runs: Runs) -> None:
     from benchlib.wires import WIRES, call_turn, play
     from benchlib.wires.parts import Request, Turn
 
-    shutil.copy(__file__, folder / "adapter.py")
-    include = ["guards/cutoff_guard.py"]
-    for style, size, _ in WHOLE_RUNS:
+    shutil.copy(adapter, folder / f"adapter{adapter.suffix}")
+    include = [f"guards/cutoff_guard{adapter.suffix}"]
+    for style, size, _ in whole_runs:
         call = call_turn("call", "write_file", [arguments_of(size)], fragment=FRAGMENT)
         for name, turn in {"call": call, "closing": Turn("closing", text="Done.")}.items():
             include.append(f"{style}-{size}.{name}")
             (folder / include[-1]).write_bytes(play(WIRES["chat"], turn, Request(style != "invoke")).body)
     lines = [
-        'base = "langchain"',
+        f'base = "{base}"',
         'wires = ["chat"]',
         'notes = { title = "Guard timing" }',
         f"include = {json.dumps(include)}",
         *(
             f"styles.{style}-{size} = {{ streamed = true, settings = {{ size = {size}, pairs = {pairs} }} }}"
-            for style, size, pairs in WHOLE_RUNS + GUARD_ALONE
+            for style, size, pairs in whole_runs + GUARD_ALONE
         ),
     ]
     (folder / "manifest.toml").write_text("\n".join(lines))
 
 
-def main() -> None:
+def main(base: str = "langchain", adapter: Path = Path(__file__), whole_runs: Runs = WHOLE_RUNS) -> None:
     from tabulate import tabulate
 
     import benchlib
 
     with tempfile.TemporaryDirectory() as scratch:
-        write_subject(Path(scratch))
+        write_subject(Path(scratch), base, adapter, whole_runs)
         trials = benchlib.measure(Path(scratch), ending="complete", jobs=1, time_limit=900)
     times = {}
     for record in trials.record:
@@ -162,7 +164,7 @@ def main() -> None:
         times[record.style] = [1000 * seconds for seconds in json.loads(record.caller.answer)]
 
     whole, alone = [], []
-    for style, size, _ in WHOLE_RUNS:
+    for style, size, _ in whole_runs:
         stock, added = times[f"{style}-{size}"]
         whole.append((style, size, stock, added, 100 * added / stock))
     for style, size, _ in GUARD_ALONE:
