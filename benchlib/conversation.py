@@ -14,7 +14,7 @@ from benchlib.wires import call_turn, play
 from benchlib.wires.parts import Answer, Reply, Request, Turn, Wire
 
 
-class Manners(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Manners(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """How a subject departs from the usual way of answering a call and ending a run."""
 
     answer_pattern: str = ""  # a message that matches this is a tool result, sent as plain text

@@ -104,7 +104,7 @@ def _row(record: Record, judgement: Judgement) -> tuple[Any, ...]:
     wire = WIRES.get(record.wire)
     return (
         record.subject,
-        next(iter(record.versions.values()), None),
+        record.version or None,
         record.wire,
         record.style,
         record.default_style,

@@ -105,7 +105,7 @@ def tally_file(out: Path, subject: str) -> Path:
 
 
 def stamped(trials: Sequence[Trial], environment: environments.Environment) -> list[Trial]:
-    stamp = {"digest": environment.digest, "versions": environment.versions}
+    stamp = {"digest": environment.digest, "version": environment.version, "versions": environment.versions}
     return [msgspec.structs.replace(trial, **stamp) for trial in trials]
 
 

@@ -1,4 +1,4 @@
-"""`make publish`: measure everything, then rewrite the committed data/records/, figures/ and writeup.md."""
+"""`make publish`: measure everything, then rewrite the committed data/records/, figures/ and write-up."""
 
 import gzip
 import sys
@@ -8,6 +8,7 @@ from benchlib import records, store, study, subjects
 from benchlib.commands.study import stop_at_once_on_interrupt
 from benchlib.errors import BenchError
 from benchlib.paths import DATA
+from benchlib.report.writeup import PAGES
 from benchlib.runner import environments
 
 MAX_DATA_BYTES = 20 * 10**6
@@ -15,7 +16,7 @@ MAX_DATA_BYTES = 20 * 10**6
 
 def newer_releases() -> list[str]:
     def version(spec: str) -> str:
-        return next(iter(environments.prepare(subjects.find(spec)).versions.values()))
+        return environments.prepare(subjects.find(spec)).version
 
     return [
         f"{name}@latest"
@@ -43,7 +44,8 @@ def publish(specs: list[str], work: Path, root: Path) -> None:
         study.analyse(staged / "records", staged)
         _mirror(wanted, root / "data/records")
         _mirror({path.name: path.read_bytes() for path in (staged / "figures").iterdir()}, root / "figures")
-        store.write_atomically(root / "writeup.md", (staged / "writeup.md").read_bytes())
+        for page in PAGES:
+            store.write_atomically(root / page, (staged / page).read_bytes())
     print(f"Published. Report: {staged / 'report.html'}")
 
 

@@ -78,6 +78,7 @@ class Trial(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     case: Case
     repeat: int = 1
     default_style: bool = False
+    version: str = ""  # of the main package
     versions: dict[str, str] = {}
     settings: dict[str, Any] = {}
     unsupported: str = ""  # the manifest's reason for not running this trial

@@ -91,12 +91,13 @@ def analyse(records: Path, out: Path, not_measured: Mapping[str, str] = {}) -> "
             pool.submit(notebook.execute, name, path, **({} if name == _NEEDS_NO_RECORDS else parameters))
             for name, path in executed.items()
         ]
-        text = writeup.render(trials, not_measured).text
+        pages = writeup.render(trials, not_measured).pages
         for run in runs:
             run.result()
-    store.write_atomically(out / "writeup.md", text.encode())
+    for name, text in pages.items():
+        store.write_atomically(out / name, text.encode())
     store.write_atomically(
-        out / "report.html", page.render(trials, text, out, list(executed.values())).encode()
+        out / "report.html", page.render(trials, pages, out, list(executed.values())).encode()
     )
     return trials
 

@@ -33,7 +33,8 @@ _REPORT_SHA256 = hashlib.sha256(REPORT.encode()).hexdigest()
 _TROUBLE = re.compile(
     r"error|exception|fail|invalid|malformed|truncat|incomplete|cut off|cut short|interrupted|unterminated"
     r"|missing|required|not valid|could not|couldn't|cannot|unable|not executed|not run|rejected|blocked"
-    r"|refus|token limit|length limit|output limit|exceeded|empty response|empty stream",
+    r"|refus|token limit|length limit|output limit|exceeded|empty response|empty stream"
+    r"|timed out|delimited by end-of-file",
     re.IGNORECASE,
 )
 

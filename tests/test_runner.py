@@ -158,7 +158,7 @@ def test_a_canary_reaches_neither_the_subject_nor_the_record(rig, tmp_path, monk
     """
     record = by_ending(rig(code), ending="complete").loc["complete", "record"]
     assert record.caller.answer.startswith(
-        "[False, PosixPath('<folder>'), '<home>', '<key>', '<server>/v1', '<environment>', '<python>/"
+        "[False, PosixPath('<folder>'), '<home>', '<key>', 'http://<server>/v1', '<environment>', '<python>/"
     )
     assert b"canary" not in records.encode(record)
 

@@ -56,8 +56,8 @@ def evidence(record: Record, last_frames: int | None = None) -> dict[str, str]:
 
 def repeat_command(record: Record) -> str:
     case, subject = record.case, record.subject
-    if subject.endswith("@latest") and record.versions:
-        subject = subject.removesuffix("latest") + next(iter(record.versions.values()))
+    if subject.endswith("@latest"):
+        subject = subject.removesuffix("latest") + record.version
     narrowing = {
         "wire": record.wire,
         "style": record.style,

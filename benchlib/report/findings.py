@@ -5,7 +5,7 @@ from functools import cached_property
 import pandas as pd
 
 from benchlib.report import replication, tables
-from benchlib.report.states import LIMIT, as_providers_send, classic_cut, stock, with_states, worst
+from benchlib.report.states import LIMIT, as_providers_send, classic_cut, stock, with_states, worst_by
 
 
 class Findings:
@@ -16,16 +16,13 @@ class Findings:
         self.headline = tables.headline_trials(self.stock)
         self.limit_or_drop = self.headline[self.headline["ending"].isin([LIMIT, "drop"])]
         self.runners = names(self.limit_or_drop, state="ran it")
-        self.silent = names(self.limit_or_drop, state="silent")
         self.replication = replication.summary(trials)
 
     @cached_property
     def groups(self) -> dict[str, list[str]]:
         """Each subject once, under its worst result at a token limit or a dropped stream."""
-        groups: dict[str, list[str]] = {}
-        for subject, trials in self.limit_or_drop.groupby("subject"):
-            groups.setdefault(worst(trials["state"]), []).append(str(subject))
-        return groups
+        worst = worst_by(self.limit_or_drop, [self.limit_or_drop["subject"]])
+        return {state: list(subjects.index) for state, subjects in worst.groupby(worst)}
 
     @cached_property
     def only_with_defaults(self) -> list[str]:
@@ -40,20 +37,47 @@ class Findings:
     def ever_ran(self) -> list[str]:
         return names(self.stock, state="ran it")
 
-    def where(self, subject: str, state: str) -> dict[str, list[str]]:
-        """For each headline ending, the wires on which a subject ended in this state."""
-        chosen = select(self.headline, subject=subject, state=state)
-        return {
-            label: sorted(set(select(chosen, ending=ending)["wire"]))
-            for ending, label in tables.HEADLINE_ENDINGS.items()
-            if ending in set(chosen["ending"])
-        }
+    @cached_property
+    def address_matters(self) -> list[str]:
+        """Subjects that run a dropped call, but not with the defaults of the provider's own address."""
+        dropped = select(self.headline, ending="drop")
+        official = dropped[dropped["style"].str.endswith("-official")]
+        mended = set(names(official)) - set(names(official, state="ran it"))
+        return sorted(mended & set(names(dropped, state="ran it")))
+
+    @cached_property
+    def causes(self) -> dict[str, list[str]]:
+        causes: dict[str, list[str]] = {}
+        for subject in self.runners:
+            if cause := tables.notes(subject).cause:
+                causes.setdefault(cause, []).append(subject)
+        return causes
+
+    @cached_property
+    def families(self) -> dict[str, pd.DataFrame]:
+        """Each subject with its fixes and other versions, in the order of their titles."""
+        trials = self.trials.sort_values("subject", kind="stable")
+        families = dict(iter(trials.groupby(trials["subject"].str.replace("[+@].*", "", regex=True))))
+        return dict(sorted(families.items(), key=lambda family: tables.notes(family[0]).title.lower()))
+
+    @cached_property
+    def dates(self) -> list[str]:
+        days = self.trials["time"].str[:10]
+        return sorted({days.min(), days.max()})
+
+    def measured(self, suite: str) -> bool:
+        return bool((self.stock["suite"] == suite).any())
+
+    def received(self, **values: object) -> dict[str, object]:
+        """The arguments that the tool got in the first such trial."""
+        records = select(self.trials, **values)["record"]
+        return next((record.executions[0].arguments for record in records if record.executions), {})
 
     def at_limit(self, **values: object) -> pd.DataFrame:
         return select(as_providers_send(classic_cut(self.trials)), ending=LIMIT, **values)
 
-    def states(self, **values: object) -> set[str]:
-        return set(select(self.trials, **values)["state"])
+    def only(self, state: str, **values: object) -> bool:
+        return set(select(self.trials, **values)["state"]) == {state}
 
 
 def select(trials: pd.DataFrame, **values: object) -> pd.DataFrame:

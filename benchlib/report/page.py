@@ -3,7 +3,7 @@
 import base64
 import gzip
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -34,7 +34,7 @@ COLUMNS = [
 ]
 
 
-def render(trials: pd.DataFrame, writeup: str, out: Path, notebooks: Sequence[Path]) -> str:
+def render(trials: pd.DataFrame, pages: Mapping[str, str], out: Path, notebooks: Sequence[Path]) -> str:
     cells = [cell for path in notebooks for cell in nbformat.read(path, 4).cells]  # type: ignore[no-untyped-call]
     for number, cell in enumerate(cells):
         cell.id = f"cell-{number}"
@@ -47,15 +47,19 @@ def render(trials: pd.DataFrame, writeup: str, out: Path, notebooks: Sequence[Pa
         exclude_output_prompt=True,
         exclude_anchor_links=True,
     )
-    resources = {"writeup": _writeup_html(writeup, out), "trials": _packed(trials), "looks": LOOKS}
+    articles = {Path(name).stem: _page_html(text, out) for name, text in pages.items()}
+    resources = {"articles": articles, "trials": _packed(trials), "looks": LOOKS}
     return exporter.from_notebook_node(nbformat.v4.new_notebook(cells=cells), resources)[0]  # type: ignore[no-untyped-call]
 
 
-def _writeup_html(writeup: str, out: Path) -> str:
+def _page_html(text: str, out: Path) -> str:
     def embed(match: re.Match[str]) -> str:
         return f'<img src="data:image/png;base64,{base64.b64encode((out / match[1]).read_bytes()).decode()}"'
 
-    html = MarkdownIt("commonmark", {"html": False}).enable("table").render(writeup)
+    html = MarkdownIt("commonmark", {"html": False}).enable("table").render(text)
+    # The pages link to each other by anchor here, and the manual is not in this file.
+    html = re.sub(r'<a href="(\w+)\.md">', r'<a href="#\1">', html)
+    html = re.sub(r'<a href="(docs/[^"]+)">(.*?)</a>', r"\2 (<code>\1</code>)", html)
     return re.sub(r'<img src="(figures/[\w-]+\.png)"', embed, html)
 
 

@@ -1,7 +1,5 @@
 """One word for each trial, shared by every table and figure, and the worst of several."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pandas as pd
 
@@ -45,15 +43,14 @@ def with_states(trials: pd.DataFrame) -> pd.DataFrame:
     return trials.assign(state=np.select(list(rules.values()), list(rules), "invalid"))
 
 
-def worst(states: Iterable[str]) -> str:
-    present = set(states)
-    return next((state for state in STATES if state in present), NOT_MEASURED)
-
-
-def summarize(trials: pd.DataFrame) -> str:
-    """The worst state. Where that is not itself a timeout, one among the trials still shows."""
-    state = worst(trials["state"])
-    return f"{state} + timeout" if state != "timeout" and (trials["outcome"] == "timeout").any() else state
+def worst_by(trials: pd.DataFrame, groups: list["pd.Series[str]"]) -> "pd.Series[str]":
+    return (
+        trials["state"]
+        .astype(pd.CategoricalDtype(list(STATES), ordered=True))
+        .groupby(groups)
+        .min()
+        .astype(str)
+    )
 
 
 def stock(trials: pd.DataFrame) -> pd.DataFrame:

@@ -15,8 +15,8 @@ from benchlib.report.states import (
     classic_cut,
     sent_at_limit,
     stock,
-    summarize,
     with_states,
+    worst_by,
 )
 from benchlib.subjects import Notes
 
@@ -79,9 +79,16 @@ def matrix(trials: pd.DataFrame) -> pd.DataFrame:
     }
     # Without a stream, `reset` is the same fault as `drop`.
     sides["Not streamed"] = sides["Not streamed"].query("ending != 'reset'")
-    grids = {side: _grid(part, "subject", list(HEADLINE_ENDINGS)) for side, part in sides.items()}
+    grids = {side: _grid(part, ["subject"], list(HEADLINE_ENDINGS)) for side, part in sides.items()}
     table = pd.concat(grids, axis=1).fillna(NOT_MEASURED).rename(columns=HEADLINE_ENDINGS)
     return _worst_first(table).rename(index=_title_with_version(trials))
+
+
+def by_row(trials: pd.DataFrame) -> pd.DataFrame:
+    """The matrix unfolded: one row per subject, wire, style and tool."""
+    cut = _labelled(as_providers_send(classic_cut(trials)))
+    grid = _grid(cut, [*ROW, "shape"], list(HEADLINE_ENDINGS)).rename(columns=HEADLINE_ENDINGS)
+    return grid.sort_index().rename_axis(index={"shape": "tool"})
 
 
 def told(trials: pd.DataFrame) -> pd.DataFrame:
@@ -98,15 +105,12 @@ def sweep(trials: pd.DataFrame, shape: str = "options") -> pd.DataFrame:
     """The state at each offset: one row per subject, wire and style."""
     swept = trials[(trials["suite"] == "sweep") & (trials["shape"] == shape) & (trials["ending"] == "length")]
     swept = with_states(swept[~swept["recover"]])
-    rank = swept["state"].map({state: place for place, state in enumerate(STATES)})
-    ranks = (
-        rank.groupby([swept[name] for name in ("subject", "wire", "style", "offset")]).min().unstack("offset")
-    )
-    return ranks.fillna(len(STATES) - 1).astype(int).map(list(STATES).__getitem__)
+    groups = [swept[name] for name in ("subject", "wire", "style", "offset")]
+    return worst_by(swept, groups).unstack("offset").fillna(NOT_MEASURED)
 
 
 def fixes(trials: pd.DataFrame) -> pd.DataFrame:
-    """Each fix under the subject that it mends, on the wires and styles of any of that subject's fixes."""
+    """Each fix under the subject that it mends."""
     cut = as_providers_send(classic_cut(trials))
     cut = cut[~cut["subject"].str.contains("@")]
     family = cut["subject"].str.partition("+")[0] if len(cut) else cut["subject"]
@@ -115,7 +119,7 @@ def fixes(trials: pd.DataFrame) -> pd.DataFrame:
         LIMIT,
         *(name for name in ENDINGS if name not in WHOLE_ENDINGS and not name.startswith("length")),
     ]
-    return _grid(cut, "subject", endings).sort_index(key=lambda names: names.str.replace("+", " "))
+    return _grid(cut, ["subject"], endings).sort_index(key=lambda names: names.str.replace("+", " "))
 
 
 def misses(trials: pd.DataFrame) -> pd.DataFrame:
@@ -162,12 +166,16 @@ def doubtful(trials: pd.DataFrame) -> pd.DataFrame:
     return chosen.groupby(["subject", "verdict", "reason"]).size().to_frame("trials")
 
 
-def _grid(trials: pd.DataFrame, by: str, endings: Sequence[str]) -> pd.DataFrame:
-    cells = {key: summarize(group) for key, group in trials.groupby([by, "ending"])}
-    names = trials[by].unique()
-    present = [ending for ending in endings if (trials["ending"] == ending).any()]
-    rows = [[cells.get((name, ending), NOT_MEASURED) for ending in present] for name in names]
-    return pd.DataFrame(rows, pd.Index(names, dtype="str"), present)
+def _grid(trials: pd.DataFrame, by: list[str], endings: Sequence[str]) -> pd.DataFrame:
+    trials = trials[trials["ending"].isin(endings)]
+    groups = [trials[name] for name in [*by, "ending"]]
+    cells = worst_by(trials, groups)
+    # Where the worst state is not itself a timeout, one among the trials still shows.
+    cells = cells.mask(
+        (trials["outcome"] == "timeout").groupby(groups).any() & (cells != "timeout"), cells + " + timeout"
+    )
+    grid = cells.unstack("ending").rename_axis(columns=None)
+    return grid[[ending for ending in endings if ending in grid]].fillna(NOT_MEASURED)
 
 
 def _listing(trials: pd.DataFrame, listed: str, columns: dict[str, "pd.Series[bool]"]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Fills in templates/writeup.md.j2. A claim that the trials do not support is left out, and named."""
+"""Fills in the write-up and its page of subjects. A claim that the trials do not support is left out, and named."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -9,16 +9,17 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from benchlib import cases, original
-from benchlib.report import evidence, findings, replication, tables
+from benchlib.report import findings, replication, tables
+from benchlib.report.states import STATES
 from benchlib.report.text import markdown
-from benchlib.runner.bench import STALL_SECONDS
 
 TEMPLATES = Path(__file__).with_name("templates")
+PAGES = ("writeup.md", "subjects.md")
 
 
 @dataclass(frozen=True)
 class Writeup:
-    text: str
+    pages: dict[str, str]  # Markdown, by file name
     left_out: list[str]
 
 
@@ -35,29 +36,47 @@ def render(trials: pd.DataFrame, not_measured: Mapping[str, str] = {}) -> Writeu
     )
     environment.filters |= {
         "text": markdown,
+        "note": _note,
         "title": _title,
         "titles": _titles,
         "listed": _listed,
-        "table": _table,
-        "n": "{:,}".format,
     }
-    modules = {
+    environment.filters |= {"reports": _reports, "table": _table, "n": "{:,}".format}
+    environment.globals |= {
         "cases": cases,
         "original": original,
         "tables": tables,
         "replication": replication,
-        "evidence": evidence,
     }
-    text = environment.get_template("writeup.md.j2").render(
-        f=findings.Findings(trials),
-        claim=claim,
-        select=findings.select,
-        names=findings.names,
-        not_measured=not_measured,
-        stall_seconds=STALL_SECONDS,
-        **modules,
+    environment.globals |= {
+        "select": findings.select,
+        "names": findings.names,
+        "states": STATES,
+        "claim": claim,
+    }
+    facts = findings.Findings(trials)
+    pages = {
+        name: environment.get_template(f"{name}.j2").render(f=facts, not_measured=not_measured)
+        for name in PAGES
+    }
+    return Writeup(
+        {name: re.sub(r" *\n(?: *\n)+", "\n\n", text).strip() + "\n" for name, text in pages.items()},
+        left_out,
     )
-    return Writeup(re.sub(r"\n{3,}", "\n\n", text).strip() + "\n", left_out)
+
+
+def _note(text: str) -> str:
+    """A note in one of our own manifests is already Markdown, but may have to sit in a table."""
+    return " ".join(text.split()).replace("|", "\\|")
+
+
+def _reports(subjects: Iterable[str]) -> str:
+    reports = {report.url: report for subject in subjects for report in tables.notes(subject).upstream}
+    links = [
+        f"[#{url.rpartition('/')[2]}]({url}) ({report.date}, {_note(report.status)})"
+        for url, report in reports.items()
+    ]
+    return "; ".join(links) or "None found."
 
 
 def _title(subject: str) -> str:

@@ -127,7 +127,10 @@ class Bench:
         }
 
     def _private(self) -> dict[str, str]:
-        return self.job.launch.private | {str(self.scratch): "<scratch>", self.url: "<server>"}
+        return self.job.launch.private | {
+            str(self.scratch): "<scratch>",
+            self.url.removeprefix("http://"): "<server>",
+        }
 
 
 def _caller(message: Message, private: dict[str, str], limit: int) -> Caller:

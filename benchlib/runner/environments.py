@@ -23,6 +23,10 @@ class Environment:
     digest: str
     versions: dict[str, str]
 
+    @property
+    def version(self) -> str:
+        return next(iter(self.versions.values()))
+
 
 def prepare(subject: Subject) -> Environment:
     if subject.manifest.runtime == "node":

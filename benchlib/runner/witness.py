@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchlib.records import Execution, File
 
-MAX_TEXT = 700
+MAX_TEXT = 2000
 
 
 class Witness:
