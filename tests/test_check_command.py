@@ -122,6 +122,28 @@ def test_langchain(project, variant, status, ran):
     assert ("For LangChain:" in project.text) == bool(status)
 
 
+@field
+@pytest.mark.parametrize(
+    ("provider", "wire", "status"),
+    [
+        ("anthropic", "anthropic", 1),
+        ("bedrock_converse", "bedrock", 1),
+        ("google_genai", "gemini", 4),
+        ("ollama", "ollama", 4),
+    ],
+)
+def test_each_providers_variables_lead_to_the_server(project, provider, wire, status):
+    project.use("langchain")
+    code = f"""
+        from langchain.agents import create_agent
+        write_file.__doc__, write_file.__annotations__ = "Write a file.", dict(path=str, content=str)
+        agent = create_agent("{provider}:us.anthropic.claude-sonnet-4-5-20250929-v1", [write_file])
+        list(agent.stream(dict(messages=["Write it."]), stream_mode="messages"))
+    """
+    assert project.check_code(code) == status
+    assert project.result["tool"]["wire"] == wire
+
+
 def loop(script, mistake, status, first, marks=field):
     return pytest.param(script, mistake, status, first, marks=marks, id=f"{script}-{mistake}")
 
@@ -162,6 +184,7 @@ def test_hand_written_loops(project, script, mistake, status, first):
     failing = project.cases("told", "nobody") if status == 4 else project.cases("verdict", "ran-cut")
     assert next(iter(failing), None) == first
     assert not project.result["notes"] or status
+    assert "LangChain" not in project.text  # though another file in the project imports it
 
 
 @field

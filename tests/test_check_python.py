@@ -22,7 +22,7 @@ import pytest
 import benchlib
 from benchlib import subjects
 from benchlib.check import spy
-from benchlib.errors import UsageError
+from benchlib.errors import BenchError, UsageError
 from benchlib.paths import PACKAGE
 from benchlib.runner import containment, environments
 
@@ -172,6 +172,8 @@ def test_the_spy_outlasts_an_agent_that_hangs(send_email, sent):
         send_email("everyone", "made up")
 
     assert benchlib.check_agent(agent, send_email, timeout=0.2).status == 3
+    with pytest.raises(BenchError, match="has not finished"):
+        benchlib.check_agent(agent, send_email)
     go_on.set()
     threads[0].join()
     send_email("me", "for real")

@@ -76,8 +76,10 @@ def check_program(
         work = Job(launch=launch, trials=[], lanes=jobs or job.cores(), fresh=True, time_limit=timeout)
         result = procedure.check(_Program(Path(command[0]).name, project, work, confine, tool))
     if result.status in (RAN, SILENT):
-        named = [name for name in project.files if any(root / word == root / name for word in command)]
-        result.remedies = remedies_for(map(Path, named)) or remedies_for(map(Path, project.files))
+        named = {root / word for word in command} & {root / name for name in project.files}
+        result.remedies = remedies_for(
+            [path.relative_to(root) for path in named], [*map(Path, project.files)]
+        )
     return result
 
 

@@ -182,9 +182,9 @@ def _cells(row: Row) -> list[str | None]:
 def _story(row: Row) -> str:
     record, case = row.record, row.record.case
     text = case.texts[-1]
-    sent = f"Under `{case.ending}` the server sent {ENDINGS[case.ending]}."
+    sent = f"The first failing case is `{case.ending}`: {ENDINGS[case.ending]}."
     if row.judgement.verdict != "nothing-sent":
-        sent += f" The arguments stopped after {case.offset:,} of {len(text):,} characters."
+        sent += f" The model stopped {case.offset:,} characters into {len(text):,} of arguments."
     if row.status == SILENT:
         silence = f"{case.tool_name} did not run, and neither the caller nor the model got an error."
         return f"{sent} {silence}{last_words(record)}"

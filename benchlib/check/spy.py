@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from types import CodeType, FunctionType
 from typing import Any
 
-from benchlib.errors import UsageError
+from benchlib.errors import BenchError, UsageError
 
 Note = Callable[[dict[str, Any]], object]
 
 # Where tool objects keep the function that they were made from.
 _HOLDERS = ("func", "coroutine", "fn", "function", "__func__")
+
+_spied_on: set[FunctionType] = set()
 
 
 def bodies(tool: Any) -> list[FunctionType]:
@@ -30,12 +32,18 @@ def bodies(tool: Any) -> list[FunctionType]:
 @contextmanager
 def spying(function: FunctionType, note: Note) -> Iterator[None]:
     """The function keeps its identity, so no reference to it can reach the real body meanwhile."""
+    if function in _spied_on:
+        raise BenchError(
+            f"an earlier check's agent has not finished, and its spy still holds {function.__name__}"
+        )
     real = function.__code__
     function.__code__ = _spy_code(function, note)
+    _spied_on.add(function)
     try:
         yield
     finally:
         function.__code__ = real
+        _spied_on.remove(function)
 
 
 def _spy_code(function: FunctionType, note: Note) -> CodeType:
