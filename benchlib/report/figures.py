@@ -16,7 +16,7 @@ from matplotlib.patches import Patch, Rectangle
 
 from benchlib.cases import argument_texts
 from benchlib.report import tables
-from benchlib.report.states import LIMIT, NOT_MEASURED, STATES, stock
+from benchlib.report.states import NOT_MEASURED, STATES, stock
 from benchlib.report.text import visible
 from benchlib.store import write_atomically
 from benchlib.subjects import short_hash
@@ -75,17 +75,22 @@ def draw_fixes(table: pd.DataFrame) -> Figure:
         "Before and after each fix: the worst result over wires and styles",
         table,
         0.23,
-        top=0.75,
+        top=0.85,
         bottom=1.0,
-        left=2.1,
+        left=1.6,
     )
-    headings = ["token limit" if ending == LIMIT else ending for ending in table.columns]
+    headings = [
+        ending.replace("token ", "token\n").replace("with ", "with\n").replace("-", "-\n")
+        for ending in table.columns
+    ]
     _cells(
         axes,
         table,
         list(range(len(headings))),
         headings,
-        lambda cell: cell.replace(" told", "").replace(" + timeout", " +T"),
+        lambda cell: (
+            cell.replace(" told", "").replace(" + timeout", " +T").replace(" ", "\n", cell == NOT_MEASURED)
+        ),
     )
     axes.set_yticks(
         axes.get_yticks(), [f"+ {name.partition('+')[2]}" if "+" in name else name for name in table.index]
@@ -115,7 +120,7 @@ def draw_told(table: pd.DataFrame) -> Figure:
 
 
 def draw_cut_points(table: pd.DataFrame, shape: str = "options") -> Figure:
-    table = table.set_axis([f"{tables.notes(name).title}, {style}" for name, _, style in table.index])
+    table = table.set_axis([f"{name} · {wire} · {style}" for name, wire, style in table.index])
     figure, axes = _canvas(
         "The result of a token limit at each character of the arguments",
         table,
@@ -203,7 +208,7 @@ def _cells(
                 Rectangle((place, row), 1, 1, facecolor=look.fill, edgecolor="white", linewidth=1.5)
             )
             text = word(cell)
-            size = 8.5 if len(text) * len(places) < 80 else 7.5
+            size = 6 if "\n" in text else 8.5 if len(text) * len(places) < 80 else 7.5
             weight = "bold" if cell in ("ran it", "silent") else "normal"
             axes.text(
                 place + 0.5,

@@ -18,9 +18,11 @@ from benchlib.report.states import (
     with_states,
     worst_by,
 )
+from benchlib.report.text import visible
 from benchlib.subjects import Notes
 
 ROW = ["subject", "version", "wire", "style"]
+OPTIONAL = "limit, with defaults"
 HEADLINE_ENDINGS = {LIMIT: "token limit", "drop": "dropped", "reset": "reset", "mislabel": "mislabelled"}
 
 
@@ -110,16 +112,20 @@ def sweep(trials: pd.DataFrame, shape: str = "options") -> pd.DataFrame:
 
 
 def fixes(trials: pd.DataFrame) -> pd.DataFrame:
-    """Each fix under the subject that it mends."""
-    cut = as_providers_send(classic_cut(trials))
-    cut = cut[~cut["subject"].str.contains("@")]
-    family = cut["subject"].str.partition("+")[0] if len(cut) else cut["subject"]
-    cut = cut[family.isin(family[family != cut["subject"]])]
-    endings = [
-        LIMIT,
-        *(name for name in ENDINGS if name not in WHOLE_ENDINGS and not name.startswith("length")),
-    ]
-    return _grid(cut, ["subject"], endings).sort_index(key=lambda names: names.str.replace("+", " "))
+    """Each fix under the subject that it mends: the classic cut, then any cut of a tool with defaults."""
+    subject = trials["subject"]
+    mended = subject[subject.str.contains("+", regex=False)].str.replace("[+].*", "", regex=True)
+    trials = trials[subject.str.replace("[+].*", "", regex=True).isin(mended) & ~subject.str.contains("@")]
+    optional = limit_trials(trials[trials["shape"] == "file-defaults"]).assign(ending=OPTIONAL)
+    endings = [name for name in ENDINGS if name not in WHOLE_ENDINGS and not name.startswith("length")]
+    grid = _grid(
+        pd.concat([as_providers_send(classic_cut(trials)), optional]),
+        ["subject"],
+        [LIMIT, *endings, OPTIONAL],
+    )
+    return grid.rename(columns={LIMIT: "token limit"}).sort_index(
+        key=lambda names: names.str.replace("+", " ")
+    )
 
 
 def misses(trials: pd.DataFrame) -> pd.DataFrame:
@@ -163,7 +169,7 @@ def aftermath(trials: pd.DataFrame) -> pd.DataFrame:
 def doubtful(trials: pd.DataFrame) -> pd.DataFrame:
     """Why trials are invalid or unsupported."""
     chosen = trials[trials["verdict"].isin(["invalid", "unsupported"])]
-    return chosen.groupby(["subject", "verdict", "reason"]).size().to_frame("trials")
+    return chosen.groupby(["subject", "verdict", chosen["reason"].map(visible)]).size().to_frame("trials")
 
 
 def _grid(trials: pd.DataFrame, by: list[str], endings: Sequence[str]) -> pd.DataFrame:

@@ -1,0 +1,24 @@
+"""Our server with no runner behind it: the API key is the offset of the cut."""
+
+import asyncio
+import sys
+
+from aiohttp import web
+
+from benchlib.cases import Case
+from benchlib.conversation import Conversation
+from benchlib.server import serving
+
+
+def find(http: web.Request, *_: object) -> Conversation:
+    offset = http.headers["Authorization"].split()[1]
+    return Conversation(Case("file", "length", offset, int(offset), fragment=int(sys.argv[1])))
+
+
+async def main() -> None:
+    async with serving(find) as url:
+        print(url, flush=True)
+        await asyncio.Event().wait()
+
+
+asyncio.run(main())

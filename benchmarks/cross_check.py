@@ -1,0 +1,51 @@
+"""Do warm workers change verdicts? Re-runs a seeded sample of the published warm trials, each in a fresh process.
+
+python benchmarks/cross_check.py [TRIALS_PER_LIBRARY]
+"""
+
+import sys
+
+import benchlib
+from benchlib import measuring, subjects, verdicts
+from benchlib.records import Trial
+from benchlib.report.states import stock
+from benchlib.runner import environments
+from benchlib.runner.job import cores
+
+SEED = 2027
+
+
+def main(per_library: int = 13) -> int:
+    published = stock(benchlib.load()).query("isolation == 'warm' and verdict != 'unsupported'")
+    checked = differing = 0
+    for name, rows in published.groupby("subject"):
+        # Sweeps would swamp the sample, and it is the broken connections that share a worker.
+        rows = rows[(rows["suite"] != "sweep") | (rows["offset"] % 40 == 0)]
+        sample = rows.sample(per_library, random_state=SEED)
+        subject = subjects.find(name)
+        environment = environments.prepare(subject)
+        if set(rows["digest"]) != {environment.digest}:
+            sys.exit(f"{name} has changed since it was published")
+        trials = [
+            Trial(**{field: getattr(record, field) for field in Trial.__struct_fields__})
+            for record in sample["record"]
+        ]
+        fresh = {
+            record.key: record
+            for record in measuring.run(subject, environment, trials, measuring.Pace(cores() + 1, "fresh"))
+        }
+        controls = list(rows.query("ending == 'complete'")["record"])
+        for warm in sample["record"]:
+            before, after = (verdicts.judge([record, *controls])[0] for record in (warm, fresh[warm.key]))
+            checked += 1
+            if before != after:
+                differing += 1
+                print(f"{name} {warm.wire} {warm.style} {warm.case}: warm {before}, fresh {after}")
+    print(
+        f"{checked - differing} of {checked} trials, on {published['subject'].nunique()} libraries, agree on verdict and told"
+    )
+    return int(differing > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

@@ -1,0 +1,161 @@
+"""The speed targets, each measured side by side with what it is compared to. Run it on a quiet machine.
+
+python benchmarks/speed.py [sweep] [warm] [study] [load] [scale]
+"""
+
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+from msgspec.structs import replace
+
+import benchlib
+from benchlib import measuring, records, subjects
+from benchlib.cases import FRAGMENT, SHAPES, every_offset
+from benchlib.paths import DATA, NOTEBOOKS
+from benchlib.plan import Selection, plan, plan_study
+from benchlib.runner import environments
+from benchlib.runner.job import cores
+
+OFFSETS = len(every_offset("file"))
+LLMOCK_FRAGMENT = 12  # it has no other
+SWEEP = {"suite": "sweep", "shape": "file", "wire": "chat", "streamed": True}
+
+
+def seconds(work: Callable[..., object], *arguments: object, **options: object) -> float:
+    started = time.perf_counter()
+    work(*arguments, **options)
+    return time.perf_counter() - started
+
+
+def run(*words: object) -> None:
+    subprocess.run([sys.executable, "-m", *map(str, words)], check=True, capture_output=True)
+
+
+def one_fresh_trial(subject: str, **narrowing: object) -> float:
+    """A new server and a new process, as in the original study. The control is one trial, so it stands alone."""
+    return seconds(benchlib.measure, subject, ending="complete", isolation="fresh", jobs=1, **narrowing)
+
+
+def bare_loops(server: str, loops: int, fragment: int) -> float:
+    """Trials per second, start-up included, of the same agent with no runner around it."""
+    subject = subjects.find(Path(__file__).with_name("bare-loop"))
+    environment = environments.prepare(subject)
+    control = measuring.stamped(plan(subject, Selection(ending="complete")), environment)[0]
+    common = {
+        "server": server,
+        "fragment": fragment,
+        "python": sys.executable,
+        "arguments": SHAPES["file"].calls[0],
+    }
+    trials = [
+        replace(control, repeat=loop + 1, settings=common | {"offsets": [loop, OFFSETS, loops]})
+        for loop in range(loops)
+    ]
+    ended = measuring.run(subject, environment, trials, measuring.Pace(loops, "fresh", 900))
+    times, files = zip(*(json.loads(record.caller.answer) for record in ended), strict=True)
+    assert sum(files) > 0.97 * OFFSETS, "the loop did not do the same work"
+    return OFFSETS / max(times)
+
+
+def sweep() -> None:
+    benchlib.measure("langgraph", wire="chat", streamed=True)  # installed, and its bytecode written
+    fresh = 10 / sum(one_fresh_trial("langgraph", wire="chat", streamed=True) for _ in range(10))
+    print(f"a fresh server and process each: {fresh:.2f} trials/s")
+    for fragment in (FRAGMENT, LLMOCK_FRAGMENT):
+        ours = OFFSETS / seconds(benchlib.measure, "langgraph", fragment=fragment, **SWEEP)
+        print(f"fragments of {fragment}: benchlib.measure, {ours:.1f} trials/s, {ours / fresh:.0f}x fresh")
+        rivals = [("benchlib", cores()), ("llmock", 1), ("llmock", cores())]
+        for server, loops in rivals if fragment == LLMOCK_FRAGMENT else rivals[:1]:
+            rate = bare_loops(server, loops, fragment)
+            print(
+                f"  {loops} bare loops on {server}'s server: {rate:.1f} trials/s; ours is {ours / rate:.2f}x"
+            )
+
+
+def warm() -> None:
+    """CPU of the whole process tree, start-up included."""
+
+    def cpu_per_trial(**options: object) -> tuple[float, pd.DataFrame]:
+        before = sum(os.times()[:4])
+        trials = benchlib.measure("langgraph", "sweep", wire="chat", streamed=True, **options)
+        return (sum(os.times()[:4]) - before) / len(trials), trials
+
+    (warm_cpu, warm_trials), (fresh_cpu, fresh_trials) = (
+        cpu_per_trial(repeats=3),
+        cpu_per_trial(isolation="fresh"),
+    )
+    print(f"warm: {warm_cpu * 1000:.1f} ms over {len(warm_trials)} trials")
+    print(f"fresh: {fresh_cpu * 1000:.0f} ms over {len(fresh_trials)} trials")
+    agree = (
+        warm_trials.query("repeat == 1")["verdict"].to_numpy() == fresh_trials["verdict"].to_numpy()
+    ).sum()
+    print(f"fresh costs {fresh_cpu / warm_cpu:.0f}x; {agree} of {len(fresh_trials)} verdicts agree")
+
+
+def study() -> None:
+    with TemporaryDirectory() as out:
+        ours = seconds(run, "benchlib", "study", "--out", out)
+    singly = 0.0
+    for name in subjects.expand(["original"]):
+        subject = subjects.find(name)
+        environment = environments.prepare(subject)
+        for trial in measuring.stamped(plan_study(subject, "classic"), environment):
+            singly += seconds(list, measuring.run(subject, environment, [trial], measuring.Pace(1, "fresh")))
+    print(
+        f"benchlib study: {ours:.0f} s; the same cells one by one, fresh: {singly:.0f} s; {singly / ours:.1f}x"
+    )
+
+
+def load() -> None:
+    lines = [
+        line
+        for path in records.files_at(DATA / "records")
+        for line in gzip.decompress(path.read_bytes()).splitlines(True)
+    ]
+    with TemporaryDirectory() as folder:
+        for count in (10_000, 100_000, 400_000):
+            path = Path(folder, "records.jsonl")
+            path.write_bytes(b"".join(islice(cycle(lines), count)))
+            ours, theirs = seconds(benchlib.load, path), seconds(pd.read_json, path, lines=True)
+            print(
+                f"{count:7} records: load {ours:.2f} s, pandas.read_json {theirs:.2f} s, {ours / theirs:.2f}x"
+            )
+
+
+def scale() -> None:
+    """The report and the explore notebook, on the published records and on ten times as many."""
+    for times in (1, 10):
+        with TemporaryDirectory() as folder:
+            for path in records.files_at(DATA / "records"):
+                for copy in range(times):
+                    shutil.copy(path, Path(folder, f"{copy}-{path.name}"))
+            report = seconds(run, "benchlib", "report", folder, "--out", f"{folder}/out")
+            explore = seconds(
+                run,
+                "papermill",
+                NOTEBOOKS / "07-explore.ipynb",
+                f"{folder}/out.ipynb",
+                "-r",
+                "records",
+                folder,
+            )
+            size = Path(folder, "out/report.html").stat().st_size / 10**6
+            print(
+                f"{times:2}x the data: report {report:.0f} s and {size:.1f} MB; explore notebook {explore:.0f} s"
+            )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (sweep, warm, study, load, scale)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
