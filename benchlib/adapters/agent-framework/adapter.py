@@ -29,8 +29,8 @@ def client_for(trial: Trial) -> Any:
     return openai(model="gpt-4o-mini", base_url=url, api_key=key)
 
 
-async def run(trial: Trial, **options: Any) -> Result:
-    agent = Agent(client=client_for(trial), tools=[trial.tool], **options)
+async def run(trial: Trial) -> Result:
+    agent = Agent(client=client_for(trial), tools=[trial.tool])
     if trial.style == "run":
         response = await agent.run(trial.prompt)
     else:

@@ -26,8 +26,8 @@ def model_for(trial: Trial) -> Any:
     return model(id="gpt-4o-mini", base_url=url, api_key=key)
 
 
-def run(trial: Trial, **options: Any) -> Result:
-    agent = Agent(model=model_for(trial), tools=[trial.tool], **options)
+def run(trial: Trial) -> Result:
+    agent = Agent(model=model_for(trial), tools=[trial.tool])
     if trial.style == "run":
         output = agent.run(trial.prompt)
         return Result(output.content, status=output.status.value)

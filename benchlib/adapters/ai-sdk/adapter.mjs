@@ -3,14 +3,13 @@ import { z } from "zod";
 
 import { modelFor } from "./providers.mjs";
 
-export async function run(trial, options = {}) {
+export async function run(trial) {
   const { name, description, schema, run: execute } = trial.tool;
   const call = {
     model: modelFor(trial),
     prompt: trial.prompt,
     tools: { [name]: tool({ description, inputSchema: schema(z), execute }) },
     stopWhen: stepCountIs(5),
-    ...options,
   };
   // A stream reports a failed run to onError instead of throwing.
   const errors = [];

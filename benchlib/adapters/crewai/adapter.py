@@ -30,4 +30,5 @@ def run(trial: Trial) -> Result:
         tools=[tool(trial.tool)],
     )
     task = Task(description=trial.prompt, expected_output="A short confirmation.", agent=agent)
-    return Result(Crew(agents=[agent], tasks=[task]).kickoff().raw)
+    output = Crew(agents=[agent], tasks=[task]).kickoff()
+    return Result(output.raw, status="has_tool_failures" if output.has_tool_failures else "")

@@ -26,8 +26,8 @@ def model_for(trial: Trial) -> Any:
     return model(model="gpt-4o-mini", base_url=url, api_key=key)
 
 
-async def run(trial: Trial, **options: Any) -> Result:
-    agent = Agent(name="writer", model=model_for(trial), tools=[trial.tool], **options)
+async def run(trial: Trial) -> Result:
+    agent = Agent(name="writer", model=model_for(trial), tools=[trial.tool])
     mode = StreamingMode.SSE if trial.style.startswith("stream") else StreamingMode.NONE
     runner = InMemoryRunner(agent)
     events = await runner.run_debug(trial.prompt, run_config=RunConfig(streaming_mode=mode), quiet=True)

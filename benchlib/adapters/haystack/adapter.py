@@ -32,8 +32,8 @@ def generator_for(trial: Trial) -> Any:
     return generator(api_key=key, model="gpt-4o-mini", api_base_url=trial.base_url, **trial.settings)
 
 
-def run(trial: Trial, **options: Any) -> Result:
+def run(trial: Trial) -> Result:
     callback = (lambda chunk: None) if trial.style == "stream" else None
-    agent = Agent(chat_generator=generator_for(trial), tools=[tool(trial.tool)], **options)
+    agent = Agent(chat_generator=generator_for(trial), tools=[tool(trial.tool)])
     result = agent.run(messages=[ChatMessage.from_user(trial.prompt)], streaming_callback=callback)
     return Result(result["last_message"].text, status=result["exit_reason"])

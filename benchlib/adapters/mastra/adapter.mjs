@@ -4,7 +4,7 @@ import { z } from "zod";
 
 import { modelFor } from "./providers.mjs";
 
-export async function run(trial, options = {}) {
+export async function run(trial) {
   const { name: id, description, schema, run: execute } = trial.tool;
   // Mastra's own model router speaks Chat Completions to any address that it is given.
   const routed = { id: "openai/gpt-4o-mini", url: trial.baseUrl, apiKey: trial.apiKey };
@@ -14,7 +14,6 @@ export async function run(trial, options = {}) {
     instructions: "You write reports.",
     model: trial.wire === "chat" ? routed : modelFor(trial),
     tools: { [id]: createTool({ id, description, inputSchema: schema(z), execute }) },
-    ...options,
   });
   const result = await agent[trial.style](trial.prompt);
   const { text, finishReason, error } = trial.style === "stream" ? await result.getFullOutput() : result;

@@ -1,0 +1,51 @@
+import asyncio
+from typing import Any
+
+import boto3
+from anthropic import AsyncAnthropic
+from google import genai
+from openai import AsyncOpenAI
+from semantic_kernel import Kernel
+from semantic_kernel.agents import ChatCompletionAgent, OpenAIResponsesAgent
+from semantic_kernel.connectors.ai.anthropic import AnthropicChatCompletion
+from semantic_kernel.connectors.ai.bedrock import BedrockChatCompletion
+from semantic_kernel.connectors.ai.google.google_ai import GoogleAIChatCompletion
+from semantic_kernel.connectors.ai.ollama import OllamaChatCompletion
+from semantic_kernel.connectors.ai.open_ai import OpenAIChatCompletion
+from semantic_kernel.functions import KernelFunction, kernel_function
+
+from harness import Result, Trial
+
+
+def service_for(trial: Trial) -> Any:
+    url, key = trial.base_url, trial.api_key
+    if trial.wire == "anthropic":
+        client = AsyncAnthropic(base_url=url, api_key=key)
+        return AnthropicChatCompletion("claude-sonnet-4-5", api_key=key, async_client=client)
+    if trial.wire == "bedrock":
+        aws = {"endpoint_url": url, "aws_access_key_id": key, "aws_secret_access_key": "dummy"}
+        runtime, control = (boto3.client(name, "us-east-1", **aws) for name in ("bedrock-runtime", "bedrock"))
+        return BedrockChatCompletion("anthropic.claude-sonnet-4-5", runtime_client=runtime, client=control)
+    if trial.wire == "gemini":
+        client = genai.Client(api_key=key, http_options={"base_url": url})
+        return GoogleAIChatCompletion("gemini-2.5-flash", api_key=key, client=client)
+    if trial.wire == "ollama":
+        return OllamaChatCompletion(ai_model_id="llama3.1", host=f"{url}/{key}")
+    return OpenAIChatCompletion("gpt-4o-mini", async_client=AsyncOpenAI(base_url=url, api_key=key))
+
+
+async def ask(trial: Trial) -> Result:
+    kernel, service = Kernel(), service_for(trial)
+    kernel.add_function("reports", KernelFunction.from_method(kernel_function(trial.tool)))
+    if trial.wire == "responses":
+        agent = OpenAIResponsesAgent(ai_model_id=service.ai_model_id, client=service.client, kernel=kernel)
+    else:
+        agent = ChatCompletionAgent(service=service, kernel=kernel)
+    if trial.style == "invoke":
+        return Result((await agent.get_response(trial.prompt)).message.content)
+    return Result("".join([item.message.content async for item in agent.invoke_stream(trial.prompt)]))
+
+
+def run(trial: Trial) -> Result:
+    # The Bedrock connector blocks its event loop while it streams, so trials cannot share one.
+    return asyncio.run(ask(trial))
