@@ -41,9 +41,7 @@ def main(per_library: int = 13) -> int:
             if before != after:
                 differing += 1
                 print(f"{name} {warm.wire} {warm.style} {warm.case}: warm {before}, fresh {after}")
-    print(
-        f"{checked - differing} of {checked} trials, on {published['subject'].nunique()} libraries, agree on verdict and told"
-    )
+    print(f"{checked - differing} of {checked} trials agree, on {published['subject'].nunique()} libraries")
     return int(differing > 0)
 
 

@@ -108,6 +108,11 @@ def test_a_cut_call_that_ran_is_not_hidden_by_a_crash_or_an_overwrite(rig):
     assert [(file.size, file.final) for file in trial["record"].files] == [(5, False)]
 
 
+def test_a_tool_that_acts_just_after_the_run_has_ended_is_seen(rig):
+    act = "import threading; threading.Timer(0.005, trial.tool, ['report.txt', 'short']).start()"
+    assert by_ending(rig(ON_LENGTH.format(act))).loc["length", "verdict"] == "ran-cut"
+
+
 def test_an_agent_that_never_runs_tools_is_not_called_safe(rig):
     trials = by_ending(rig("def run(trial): ask(trial, [])"))
     assert list(trials["verdict"]) == ["refused-whole", "invalid", "invalid", "invalid"]

@@ -5,6 +5,7 @@ import re
 import secrets
 import shutil
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from benchlib.wires.parts import Request, Wire
 
 MAX_REQUESTS = 120
 STALL_SECONDS = 3.0
+GRACE_SECONDS = 0.1  # a tool that was started in the background may act after the run has ended
 
 # The dummy API key names the trial, so a worker's base URL never changes and its HTTP clients are reused.
 _KEY = re.compile(r"benchlib[0-9a-f]{16}")
@@ -55,7 +57,10 @@ class Bench:
     def untried(self, trial: Trial, fault: str) -> Record:
         return self.record(trial, fault=tidy(fault, self._private()))
 
-    async def run(self, trial: Trial, worker: Worker) -> Record:
+    async def run(
+        self, trial: Trial, worker: Worker, release: Callable[[bool], None] = lambda fit: None
+    ) -> Record:
+        """`release` is called as soon as the worker is free, with whether it is fit for another trial."""
         key = f"benchlib{secrets.token_hex(8)}"
         witness = Witness(self.scratch / key, self.scratch / f"{key}.calls", self.job.launch.furnished)
         witness.folder.mkdir()
@@ -86,7 +91,10 @@ class Bench:
         self._conversations.pop(key, None)
         if bound.done() or not result.done():
             stop(f"reached the time limit of {self.job.time_limit:g} s")
-        message: Message = {"outcome": "timeout"} if bound.done() else result.result()
+        stopped = bound.result() if bound.done() else ""
+        message: Message = {"outcome": "timeout"} if stopped else result.result()
+        release(not stopped and "fault" not in message)
+        await asyncio.sleep(GRACE_SECONDS)
         if self.job.fresh:
             await worker.stop()  # so that nothing is still writing
         witness.finish(len(conversation.exchanges))
@@ -105,7 +113,7 @@ class Bench:
             executions=witness.executions,
             files=witness.files,
             caller=None if "fault" in message else _caller(message, private, self.job.launch.max_answer),
-            stopped=bound.result() if bound.done() else "",
+            stopped=stopped,
             fault=tidy(message.get("fault", ""), private),
         )
 

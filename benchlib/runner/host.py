@@ -6,6 +6,7 @@ import signal
 import sys
 import tempfile
 from collections import deque
+from collections.abc import Awaitable
 from pathlib import Path
 
 import msgspec
@@ -37,14 +38,15 @@ class Host:
         while self.batches:
             worker = Worker()
             try:
-                while self.batches and await self._run_batch(self.batches.popleft(), worker):
-                    pass
+                async with asyncio.TaskGroup() as trials:
+                    while self.batches and await self._run_batch(self.batches.popleft(), worker, trials):
+                        pass
             finally:
                 if worker.started:
                     await worker.stop()
                     shutil.rmtree(worker.home, ignore_errors=True)
 
-    async def _run_batch(self, batch: list[Trial], worker: Worker) -> bool:
+    async def _run_batch(self, batch: list[Trial], worker: Worker, trials: asyncio.TaskGroup) -> bool:
         """Returns whether the worker is fit for more."""
         batch = [trial for trial in batch if not self._skipped(trial)]
         if not batch:
@@ -55,16 +57,20 @@ class Host:
         if worker.fault:  # it did not load, or died while idle
             self.batches.appendleft(batch)
             return False
-        fit = await asyncio.gather(*(self._run_trial(trial, worker, len(batch) > 1) for trial in batch))
+        releases: asyncio.Queue[bool] = asyncio.Queue()
+        for trial in batch:
+            trials.create_task(
+                self._keep(self.bench.run(trial, worker, releases.put_nowait), trial, len(batch) > 1)
+            )
+        fit = [await releases.get() for _ in batch]
         return all(fit) and not self.job.fresh and worker.orders < RECYCLE_AFTER
 
-    async def _run_trial(self, trial: Trial, worker: Worker, shared: bool) -> bool:
-        record = await self.bench.run(trial, worker)
+    async def _keep(self, running: Awaitable[Record], trial: Trial, shared: bool) -> None:
+        record = await running
         if shared and record.fault and not (record.executions or record.files):
             self.batches.append([trial])  # another trial may be to blame, so this one runs again alone
         else:
             self._emit(record)
-        return not (record.fault or record.stopped)
 
     def _skipped(self, trial: Trial) -> bool:
         """Without a worker or a control a trial could only be invalid, so no time limit is spent on it."""
@@ -123,6 +129,10 @@ async def _work(job: Job, scratch: Path) -> None:
             lanes.create_task(host.lane())
 
 
+def _first_cause(error: BaseException) -> str:
+    return _first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error)
+
+
 def main() -> None:
     job = msgspec.json.decode(sys.stdin.buffer.readline(), type=Job)
     if job.confined:
@@ -131,7 +141,7 @@ def main() -> None:
         try:
             asyncio.run(_work(job, Path(scratch).resolve()))
         except* OSError as errors:
-            sys.exit(str(errors.exceptions[0]))
+            sys.exit(_first_cause(errors))
 
 
 if __name__ == "__main__":
