@@ -3,9 +3,10 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from base import run
 from crewai.events import LLMStreamChunkEvent, crewai_event_bus
 from crewai.hooks import ToolCallHookContext, before_tool_call
+
+from base import run
 
 __all__ = ["run"]
 

@@ -6,13 +6,14 @@ import { modelFor } from "./providers.mjs";
 
 export async function run(trial) {
   const { name: id, description, schema, run: execute } = trial.tool;
-  // Mastra's own model router speaks Chat Completions to any address that it is given.
+  // Given an address, Mastra's own model router speaks only OpenAI's formats.
   const routed = { id: "openai/gpt-4o-mini", url: trial.baseUrl, apiKey: trial.apiKey };
+  const models = { chat: routed, responses: { ...routed, api: "responses" } };
   const agent = new Agent({
     id: "writer",
     name: "Writer",
     instructions: "You write reports.",
-    model: trial.wire === "chat" ? routed : modelFor(trial),
+    model: models[trial.wire] ?? modelFor(trial),
     tools: { [id]: createTool({ id, description, inputSchema: schema(z), execute }) },
   });
   const result = await agent[trial.style](trial.prompt);
