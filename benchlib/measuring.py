@@ -119,7 +119,7 @@ def run(
     work = Job(
         launch=job.launch_for(subject, environment),
         trials=trials,
-        lanes=lanes * 2 if command else lanes,  # coding agents spend half their time asleep
+        lanes=lanes * 3 if command else lanes,  # coding agents spend most of their time asleep
         fresh=command or pace.isolation == "fresh",
         overlap_styles={name: style.streamed for name, style in manifest.styles.items() if manifest.overlap},
         time_limit=pace.time_limit,

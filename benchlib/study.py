@@ -40,29 +40,28 @@ def measure_all(
     sizes = {spec: len(plan_study(subject, suite, repeats, recover)) for spec, subject in found.items()}
     if not any(sizes.values()):
         raise UsageError(f"the {suite} suite has no trials for {', '.join(names)}")
-    # More subjects than cores, so that one's retry sleeps are another's turn. The slowest kind starts first.
-    order = sorted(
-        filter(sizes.get, specs), key=lambda spec: (found[spec].manifest.kind != "command", -sizes[spec])
-    )
+    order = sorted(filter(sizes.get, specs), key=lambda spec: -sizes[spec])
     jobs = -(-cores() // len(order))
+    common = {
+        "suite": suite,
+        "out": str(out),
+        "repeats": repeats,
+        "recover": recover,
+        "again": again,
+        "jobs": jobs,
+    }
     counters = {spec: _Counter(out, found[spec].name) for spec in order}
+    # Coding agents mostly sleep and take much memory, so a few run beside the libraries, which keep the cores busy.
     with (
-        ThreadPoolExecutor(cores() + 2) as pool,
+        ThreadPoolExecutor(cores()) as agents,
+        ThreadPoolExecutor(cores() + 1) as libraries,
         tqdm(total=sum(sizes.values()), unit="trial", disable=None) as bar,
     ):
         runs: dict[str, Future[None]] = {}
         for spec in order:
-            parameters = {
-                "subject": spec,
-                "suite": suite,
-                "out": str(out),
-                "repeats": repeats,
-                "recover": recover,
-            }
+            pool = agents if found[spec].manifest.kind == "command" else libraries
             executed = out / "notebooks" / f"01-measure-{found[spec].name}.ipynb"
-            runs[spec] = pool.submit(
-                notebook.execute, "01-measure", executed, again=again, jobs=jobs, **parameters
-            )
+            runs[spec] = pool.submit(notebook.execute, "01-measure", executed, subject=spec, **common)
         running = True
         while running:
             running = bool(wait(runs.values(), timeout=0.5).not_done)

@@ -6,7 +6,7 @@ from benchlib.conversation import Manners
 from benchlib.records import Trial
 from benchlib.runner.witness import MAX_TEXT
 
-TIME_LIMIT = 60.0
+TIME_LIMIT = 90.0  # the slowest subject gives up on a reset connection after about 65 s
 
 
 class Launch(msgspec.Struct, kw_only=True):
