@@ -63,14 +63,21 @@ function rig(replies, { guard = cutoffGuard(), inner = [], create = createAgent,
   return { agent, model, requests, saved, ask: (style, prompt = "Save it.") => consume(agent, { style, prompt }) };
 }
 
-const failure = (promise) => promise.then(() => assert.fail("nothing was thrown"), (error) => error);
+const failure = (promise) =>
+  promise.then(
+    () => assert.fail("nothing was thrown"),
+    (error) => error,
+  );
 
 scenario("the model is told why in a user message, and the retry runs once", async () => {
   for (const style of STYLES) {
     const { ask, requests, saved } = rig([CUT, WHOLE, DONE]);
     assert.equal((await ask(style)).answer, "Done.");
     assert.deepEqual(saved, ["whole"]);
-    assert.deepEqual(requests[1].messages.map(({ role }) => role), ["user", "user"]);
+    assert.deepEqual(
+      requests[1].messages.map(({ role }) => role),
+      ["user", "user"],
+    );
     assert.match(requests[1].messages[1].content, /cut off: it reached the token limit/);
     assert.doesNotMatch(JSON.stringify(requests[2]), /SECRET|cut off/);
   }
@@ -87,7 +94,11 @@ scenario("no checkpoint holds a cut call", async () => {
 
 scenario("retries are bounded, and the error holds no argument text", async () => {
   const quoting = { ...CUT, breaks: new SyntaxError('cannot parse {"text": "SECRET') };
-  for (const [reply, reason] of [[CUT, "limit"], [MISLABELLED, "arguments"], [quoting, "broken"]]) {
+  for (const [reply, reason] of [
+    [CUT, "limit"],
+    [MISLABELLED, "arguments"],
+    [quoting, "broken"],
+  ]) {
     for (const retries of [0, 3]) {
       const { ask, requests, saved } = rig([reply], { guard: cutoffGuard({ retries }) });
       const error = await failure(ask("tokens"));
@@ -110,7 +121,11 @@ scenario("a whole call beside a cut one waits for the retry", async () => {
 
 scenario("an answer in words is left alone, however it ends", async () => {
   for (const style of STYLES) {
-    for (const reply of [{ text: "It was", finish: "length" }, { text: "I", finish: "content_filter" }, { text: "So" }]) {
+    for (const reply of [
+      { text: "It was", finish: "length" },
+      { text: "I", finish: "content_filter" },
+      { text: "So" },
+    ]) {
       const { ask, requests } = rig([reply]);
       assert.deepEqual([(await ask(style)).answer, requests.length], [reply.text, 1]);
     }
@@ -127,7 +142,16 @@ scenario("words before a cut call do not excuse it", async () => {
 });
 
 scenario("blank arguments and raw newlines still run", async () => {
-  const { ask, saved } = rig([{ calls: [["save", ""], ["save", '{"text": "a\nb"}']], finish: "tool_calls" }, DONE]);
+  const { ask, saved } = rig([
+    {
+      calls: [
+        ["save", ""],
+        ["save", '{"text": "a\nb"}'],
+      ],
+      finish: "tool_calls",
+    },
+    DONE,
+  ]);
   await ask("tokens");
   assert.deepEqual(saved, ["default", "a\nb"]);
 });
@@ -203,7 +227,10 @@ scenario("concurrent runs of one agent do not see each other's cuts", async () =
   const { ask, saved, requests } = rig([reply]);
   const prompts = Array(8).fill(["cut", "whole"]).flat();
   const results = await Promise.allSettled(prompts.map((prompt) => ask("tokens", prompt)));
-  assert.deepEqual(results.map(({ reason }) => (reason ? "cut" : "whole")), prompts);
+  assert.deepEqual(
+    results.map(({ reason }) => (reason ? "cut" : "whole")),
+    prompts,
+  );
   assert.deepEqual([saved, requests.length], [Array(8).fill("whole"), 8 * 3 + 8 * 2]);
 });
 
@@ -212,11 +239,12 @@ scenario("cut structured output is neither returned nor kept", async () => {
   const answer = (text, finish) => ({ calls: [["Answer", text]], finish });
   for (const style of ["messages", "values"]) {
     for (const cut of ['{"count": 1, "text": "SECRET', '{"text": "SECRET']) {
-      const replies = [answer(cut, "length"), answer('{"text": "whole", "count": 2}', "tool_calls")];
+      const replies = [answer(cut, "length"), WHOLE, answer('{"text": "whole", "count": 2}', "tool_calls")];
       const { agent, requests } = rig(replies, { responseFormat: toolStrategy(schema) });
-      const state = (await Array.fromAsync(await agent.stream(QUESTION, { streamMode: [style, "values"] })))
-        .findLast(([mode]) => mode === "values")[1];
-      assert.deepEqual([state.structuredResponse, requests.length], [{ text: "whole", count: 2 }, 2]);
+      const state = (await Array.fromAsync(await agent.stream(QUESTION, { streamMode: [style, "values"] }))).findLast(
+        ([mode]) => mode === "values",
+      )[1];
+      assert.deepEqual([state.structuredResponse, requests.length], [{ text: "whole", count: 2 }, 3]);
       assert.doesNotMatch(JSON.stringify(state), /SECRET/);
     }
   }
@@ -234,7 +262,9 @@ scenario("a cut call is retried under the provider's own structured output", asy
 scenario("middleware that rebuilds the message does not hide a cut", async () => {
   const wrapModelCall = async (request, handler) =>
     new AIMessage({ content: "", tool_calls: (await handler(request)).tool_calls });
-  const { ask, saved } = rig([MISLABELLED, WHOLE, DONE], { inner: [createMiddleware({ name: "Copy", wrapModelCall })] });
+  const { ask, saved } = rig([MISLABELLED, WHOLE, DONE], {
+    inner: [createMiddleware({ name: "Copy", wrapModelCall })],
+  });
   await ask("tokens");
   assert.deepEqual(saved, ["whole"]);
 });
@@ -246,9 +276,15 @@ scenario("standard content blocks do not hide a cut", async () => {
 });
 
 scenario("a Deep Agents subagent needs the guard too, and can be given it", async () => {
-  const task = { calls: [["task", '{"description": "Save.", "subagent_type": "general-purpose"}']], finish: "tool_calls" };
+  const task = {
+    calls: [["task", '{"description": "Save.", "subagent_type": "general-purpose"}']],
+    finish: "tool_calls",
+  };
   const guarded = [{ ...GENERAL_PURPOSE_SUBAGENT, middleware: [cutoffGuard()] }];
-  for (const [subagents, expected] of [[[], ["SECRET", "whole"]], [guarded, ["whole"]]]) {
+  for (const [subagents, expected] of [
+    [[], ["SECRET", "whole"]],
+    [guarded, ["whole"]],
+  ]) {
     const { ask, saved } = rig([task, CUT, WHOLE, DONE], { create: createDeepAgent, subagents });
     await ask("tokens");
     assert.deepEqual(saved, expected);
@@ -291,7 +327,11 @@ scenario("event guard: both signals from one run throw inside the caller's loop"
 
 scenario("event guard: one signal each from different runs, namespaces or nodes passes", async () => {
   const otherRun = (params) => ({ ...params, data: { ...params.data, run_id: "other" } });
-  for (const change of [otherRun, (params) => ({ ...params, node: "other" }), (params) => ({ ...params, namespace: [] })]) {
+  for (const change of [
+    otherRun,
+    (params) => ({ ...params, node: "other" }),
+    (params) => ({ ...params, namespace: [] }),
+  ]) {
     const events = withFinish(change);
     assert.deepEqual(await replay(events), events);
   }

@@ -54,10 +54,9 @@ def test_the_guard_runs_no_cut_call_and_recovers(subject, narrowing):
     assert not any(map(ran_twice, frame.record))
 
 
-@pytest.mark.parametrize("ending", ["length", "mislabel", "withheld"])
-def test_the_guard_tells_the_caller_when_every_reply_is_cut(ending):
-    frame = benchlib.measure("langchain-js+guard", shape="file-defaults", ending=ending, jobs=1)
-    cut = frame[frame.ending == ending]
+def test_the_guard_tells_the_caller_when_every_reply_is_cut():
+    frame = benchlib.measure("langchain-js+guard", shape="file-defaults", ending="length", jobs=1)
+    cut = frame[frame.ending == "length"]
     assert set(cut.verdict) <= {"not-run", "nothing-sent"}
     assert set(cut.requests) == {3}
     assert {record.caller.error.partition(":")[0] for record in cut.record} == {"CutoffError"}

@@ -10,6 +10,9 @@
 // Deep Agents' subagents do not inherit middleware. Give each one the guard, the built-in one too:
 //
 //   subagents: [{ ...GENERAL_PURPOSE_SUBAGENT, middleware: [cutoffGuard()] }]
+//
+// When a Gemini stream breaks, Google's SDK also leaves an unhandled rejection, which by default ends the process.
+// To recover from that, the application needs a `process.on("unhandledRejection", ...)` listener.
 import { BaseCallbackHandler } from "@langchain/core/callbacks/base";
 import { registerConfigureHook, setContextVariable } from "@langchain/core/context";
 import { AIMessage, AIMessageChunk, HumanMessage } from "@langchain/core/messages";
@@ -99,7 +102,9 @@ export function cutoffGuard(options = {}) {
       if (!cut) return response;
       if (notices.length === retries || cut === "filter") throw new CutoffError(cut, notices.length + 1, errorName);
       const { what, toModel } = EXPLANATIONS[cut];
-      notices.push(new HumanMessage(`Your last reply was cut off: ${what}. None of its tool calls was run. ${toModel}`));
+      notices.push(
+        new HumanMessage(`Your last reply was cut off: ${what}. None of its tool calls was run. ${toModel}`),
+      );
     }
   }
 

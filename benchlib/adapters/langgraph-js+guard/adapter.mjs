@@ -7,7 +7,9 @@ import { cutoffGuard } from "./cutoff_guard.mjs";
 function graph({ llm, tools }) {
   const model = llm.bindTools(tools);
   return new StateGraph(MessagesAnnotation)
-    .addNode("model", async ({ messages }, config) => ({ messages: [await cutoffGuard().invoke(model, messages, config)] }))
+    .addNode("model", async ({ messages }, config) => ({
+      messages: [await cutoffGuard().invoke(model, messages, config)],
+    }))
     .addNode("tools", new ToolNode(tools))
     .addEdge(START, "model")
     .addConditionalEdges("model", toolsCondition)
