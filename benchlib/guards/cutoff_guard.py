@@ -96,12 +96,10 @@ class CutoffGuard(AgentMiddleware):  # type: ignore[misc]
         self.retries, self.require_finish_reason = retries, require_finish_reason
 
     def wrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
-        return self._ask(lambda notices: handler(request.override(messages=[*request.messages, *notices])))
+        return self._ask(lambda notices: handler(_with_notices(request, notices)))
 
     async def awrap_model_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
-        return await self._aask(
-            lambda notices: handler(request.override(messages=[*request.messages, *notices]))
-        )
+        return await self._aask(lambda notices: handler(_with_notices(request, notices)))
 
     def invoke(self, model: Any, messages: Sequence[Any], config: Any = None) -> Any:
         """In place of `model.invoke(messages, config)`."""
@@ -256,8 +254,7 @@ class _Attempt(BaseCallbackHandler):  # type: ignore[misc]
     def _judge(self, message: Any) -> str:
         finish = _finish_reasons(message.response_metadata)
         has_call = message.tool_calls or message.invalid_tool_calls
-        has_words = message.text.strip() or message.additional_kwargs.get("refusal")
-        if has_words and not has_call and "malformed" not in finish:
+        if not has_call and "malformed" not in finish and _has_words(message):
             return ""  # an answer in words is not a cut call, even when it is cut
         for reason, pattern in _ABNORMAL_FINISHES.items():
             if pattern.search(finish):
@@ -275,11 +272,19 @@ class _Attempt(BaseCallbackHandler):  # type: ignore[misc]
         return next(same, replies[-1])
 
 
+def _with_notices(request: Any, notices: list[Any]) -> Any:
+    return request.override(messages=[*request.messages, *notices]) if notices else request
+
+
 def _finish_reasons(metadata: dict[str, Any]) -> str:
     reasons = [metadata.get(key) for key in _FINISH_KEYS]
     reasons.append((metadata.get("incomplete_details") or {}).get("reason"))
     words = [reason.lower() for reason in reasons if isinstance(reason, str)]
     return " ".join(word for word in words if word and word not in _NOT_FINISHES)
+
+
+def _has_words(message: Any) -> bool:
+    return bool(message.text.strip() or message.additional_kwargs.get("refusal"))
 
 
 def _from_callback(error: Exception) -> bool:
