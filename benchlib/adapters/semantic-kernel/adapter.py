@@ -46,6 +46,6 @@ async def ask(trial: Trial) -> Result:
     return Result("".join([item.message.content async for item in agent.invoke_stream(trial.prompt)]))
 
 
-def run(trial: Trial) -> Result:
-    # The Bedrock connector blocks its event loop while it streams, so trials cannot share one.
-    return asyncio.run(ask(trial))
+def run(trial: Trial) -> Any:
+    # The Bedrock connector blocks its event loop while it streams, so it gets one of its own.
+    return asyncio.run(ask(trial)) if trial.wire == "bedrock" else ask(trial)
