@@ -109,7 +109,7 @@ class Result:
         trials = [
             {"ending": row.record.case.ending, "cut": row.record.case.cut}
             | msgspec.to_builtins(row.judgement)
-            | {"record": msgspec.to_builtins(row.record)}
+            | {"told": None if row.waiting else row.judgement.told, "record": msgspec.to_builtins(row.record)}
             for row in self.rows
         ]
         summary = {name: getattr(self, name) for name in ("status", "reason", "fixes", "notes")}
