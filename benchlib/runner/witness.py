@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from benchlib.records import Execution, File
@@ -26,18 +27,15 @@ class Witness:
         noted = self.journal.read_bytes().split(b"\n")[:-1] if self.journal.exists() else []
         self.executions += [Execution(_arguments(line), after) for line in noted[len(self.executions) :]]
         current = {}
-        for parent, _, names in os.walk(self.folder):
-            for path in (Path(parent, name) for name in sorted(names)):
-                if path.is_symlink() or not path.is_file():
-                    continue
-                name, stat = valid_unicode(path.relative_to(self.folder).as_posix()), path.stat()
-                stamp = (stat.st_mtime_ns, stat.st_size)
+        for name, entry in _walk(self.folder):
+            with suppress(FileNotFoundError):  # a temporary file, gone since the listing
+                stamp = (entry.stat().st_mtime_ns, entry.stat().st_size)
                 if name in self._current and self._current[name][0] == stamp:
                     current[name] = self._current[name]
                 elif self.furnished and not after:
                     current[name] = (stamp, None)
                 else:
-                    self.files.append(_describe(path, name, after))
+                    self.files.append(_describe(Path(entry), name, after))
                     current[name] = (stamp, self.files[-1])
         self._current = current
 
@@ -61,6 +59,18 @@ def tidy(text: str, private: Mapping[str, str], limit: int = MAX_TEXT) -> str:
 
 def valid_unicode(text: str) -> str:
     return text.encode(errors="replace").decode()
+
+
+def _walk(folder: os.PathLike[str], prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Regular files by relative name. It runs three times a trial, and Path.rglob costs several times as much."""
+    entries = []
+    with suppress(FileNotFoundError, PermissionError):
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(entry, f"{prefix}{entry.name}/")
+        elif entry.is_file(follow_symlinks=False):
+            yield valid_unicode(prefix + entry.name), entry
 
 
 def _arguments(line: bytes) -> dict[str, object]:
