@@ -114,7 +114,8 @@ def run(
 ) -> Iterator[Record]:
     if not trials:
         return
-    manifest, lanes = subject.manifest, pace.jobs or job.cores()
+    # A worker idles while the server answers it. In a long run, one more earns back its start-up.
+    manifest, lanes = subject.manifest, pace.jobs or job.cores() + (len(trials) > 1000)
     command = manifest.kind == "command"
     work = Job(
         launch=job.launch_for(subject, environment),

@@ -41,9 +41,10 @@ def run(*words: object) -> None:
     subprocess.run([sys.executable, "-m", *map(str, words)], check=True, capture_output=True)
 
 
-def one_fresh_trial(subject: str, **narrowing: object) -> float:
-    """A new server and a new process, as in the original study. The control is one trial, so it stands alone."""
-    return seconds(benchlib.measure, subject, ending="complete", isolation="fresh", jobs=1, **narrowing)
+def one_fresh_trial() -> float:
+    """A new server and a new process, as in the original study. A control, because only that runs alone."""
+    narrowing = {"wire": "chat", "streamed": True, "ending": "complete"}
+    return seconds(benchlib.measure, "langgraph", isolation="fresh", jobs=1, **narrowing)
 
 
 def bare_loops(server: str, loops: int, fragment: int) -> float:
@@ -68,18 +69,24 @@ def bare_loops(server: str, loops: int, fragment: int) -> float:
 
 
 def sweep() -> None:
-    benchlib.measure("langgraph", wire="chat", streamed=True)  # installed, and its bytecode written
-    fresh = 10 / sum(one_fresh_trial("langgraph", wire="chat", streamed=True) for _ in range(10))
-    print(f"a fresh server and process each: {fresh:.2f} trials/s")
-    for fragment in (FRAGMENT, LLMOCK_FRAGMENT):
-        ours = OFFSETS / seconds(benchlib.measure, "langgraph", fragment=fragment, **SWEEP)
-        print(f"fragments of {fragment}: benchlib.measure, {ours:.1f} trials/s, {ours / fresh:.0f}x fresh")
-        rivals = [("benchlib", cores()), ("llmock", 1), ("llmock", cores())]
-        for server, loops in rivals if fragment == LLMOCK_FRAGMENT else rivals[:1]:
-            rate = bare_loops(server, loops, fragment)
-            print(
-                f"  {loops} bare loops on {server}'s server: {rate:.1f} trials/s; ours is {ours / rate:.2f}x"
-            )
+    """Three rounds, each of every method in turn, because a shared machine's speed drifts."""
+
+    def ours(fragment: int) -> float:
+        return OFFSETS / seconds(benchlib.measure, "langgraph", fragment=fragment, **SWEEP)
+
+    methods = {
+        "a fresh server and process each": lambda: 5 / sum(one_fresh_trial() for _ in range(5)),
+        f"benchlib.measure, fragments of {FRAGMENT}": lambda: ours(FRAGMENT),
+        f"bare loop per core on our server, fragments of {FRAGMENT}": lambda: bare_loops(
+            "benchlib", cores(), FRAGMENT
+        ),
+        f"benchlib.measure, fragments of {LLMOCK_FRAGMENT}": lambda: ours(LLMOCK_FRAGMENT),
+        "llmock, one loop": lambda: bare_loops("llmock", 1, LLMOCK_FRAGMENT),
+        "llmock, a loop per core": lambda: bare_loops("llmock", cores(), LLMOCK_FRAGMENT),
+    }
+    one_fresh_trial()  # installed, and its bytecode written
+    rounds = pd.DataFrame([{name: method() for name, method in methods.items()} for _ in range(3)])
+    print("Trials per second", rounds.agg(["median", "min", "max"]).T.round(2).to_string(), sep="\n")
 
 
 def warm() -> None:

@@ -34,6 +34,10 @@ def launch_for(subject: Subject, environment: Environment) -> Launch:
         }
         python, programs = sys.executable, folder / "node_modules/.bin"
     command = [links["bin/node"], "worker.mjs"] if "adapter.mjs" in code else [python, "-s", "worker.py"]
+    # A cached environment may have been built on another Python than ours.
+    runtimes = {
+        str(Path(links.get("bin/node", python)).resolve().parents[1]): "<node>" if links else "<python>"
+    }
     return Launch(
         command=command,
         code=code | {path.name: str(path) for path in HARNESS.iterdir() if path.is_file()},
@@ -41,7 +45,7 @@ def launch_for(subject: Subject, environment: Environment) -> Launch:
         programs=str(programs),
         env=manifest.env,
         manners=manifest.manners,
-        private={str(folder): "<environment>", str(PACKAGE): "<benchlib>"},
+        private={str(folder): "<environment>", str(PACKAGE): "<benchlib>", **runtimes},
     )
 
 
