@@ -37,7 +37,7 @@ def execute(name: str, executed: Path, **parameters: Any) -> None:
             kernel_name="python3",
             progress_bar=False,
             request_save_on_cell_execute=False,
-            extra_arguments=["--log-level=ERROR", "--HistoryManager.enabled=False"],
+            extra_arguments=["--log-level=CRITICAL", "--HistoryManager.enabled=False"],
         )
     except papermill.PapermillExecutionError as error:
         kind = MissingRuntime if error.ename == MissingRuntime.__name__ else BenchError

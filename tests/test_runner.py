@@ -12,6 +12,7 @@ from benchlib import records
 from benchlib.errors import BenchError, UsageError
 from benchlib.runner.bench import MAX_REQUESTS
 from benchlib.runner.containment import confinement
+from benchlib.runner.host import RECYCLE_AFTER
 
 needs_namespaces = pytest.mark.skipif(not confinement(), reason="this kernel gives us no namespaces")
 
@@ -215,3 +216,9 @@ def test_a_failed_install_names_the_subject_and_is_never_trusted(rig):
 def test_a_misspelling_stops_at_once_and_lists_the_choices(arguments, valid):
     with pytest.raises(UsageError, match=f"choose from: .*{valid}"):
         benchlib.measure(**{"subject": "langgraph"} | arguments)
+
+
+def test_a_worker_is_recycled_so_that_a_leak_is_bounded(rig):
+    code = "served = []\ndef run(trial):\n served.append(1); ask(trial, []); return str(len(served))"
+    trials = benchlib.measure(rig(code), ending="complete", repeats=RECYCLE_AFTER + 5, jobs=1)
+    assert max(int(record.caller.answer) for record in trials["record"]) == RECYCLE_AFTER

@@ -1,0 +1,73 @@
+"""`make publish` on a test rig and a scratch tree, and the package as it is installed outside the checkout."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from uv import find_uv_bin
+
+import benchlib
+from benchlib.errors import BenchError
+from benchlib.publish import publish
+
+ROOT = Path(__file__).parent.parent
+
+
+def snapshot(folder):
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
+
+
+def test_a_publish_that_fails_or_is_cut_short_spoils_nothing_and_resumes(rig, tmp_path, monkeypatch, capsys):
+    root, work, subject = tmp_path / "root", tmp_path / "work", str(rig())
+    (root / "data/records").mkdir(parents=True)
+    (root / "data/records/old.jsonl").write_bytes((ROOT / "tests/format-1.jsonl").read_bytes())
+    (root / "writeup.md").write_text("old")
+    before = snapshot(root)
+
+    with pytest.raises(BenchError, match="could not install unlucky"):
+        publish([subject, str(rig(name="unlucky", lock="!!"))], work, root)
+    assert snapshot(root) == before
+
+    def die_inside_root(draft, target):
+        if root in Path(target).parents:
+            raise KeyboardInterrupt
+        os.rename(draft, target)  # noqa: PTH104
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Path, "replace", die_inside_root)
+        publish([subject], work, root)
+    assert snapshot(root).items() >= before.items()
+    assert len(benchlib.load(root / "data/records")) == 4
+
+    publish([subject], work, root)
+    assert capsys.readouterr().out.count("Measured 0 trials") == 2
+    assert {"data/records/rig.jsonl.gz", "figures/matrix.svg", "subjects.md"} <= snapshot(root).keys()
+    assert [name for name in snapshot(root) if "old" in name or "draft" in name] == []
+    assert len(benchlib.load(root / "data/records")) == len(benchlib.load(work))
+
+
+@pytest.mark.field
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout(tmp_path, source):
+    empty, programs = tmp_path / "empty", tmp_path / "venv/bin"
+    empty.mkdir()
+
+    def run(*command):
+        return subprocess.run(command, cwd=empty, check=True, capture_output=True, text=True).stdout
+
+    package = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        run(find_uv_bin(), "build", "--wheel", "--out-dir", tmp_path, ROOT)
+        (package,) = tmp_path.glob("*.whl")
+    run(sys.executable, "-m", "venv", programs.parent)
+    run(programs / "pip", "install", package)
+    assert run(programs / "benchlib", "study", "langgraph").count("ran it: 866 B") == 4
+    assert (empty / "out/report.html").exists()
+    where, count = run(
+        programs / "python", "-c", "import benchlib; print(benchlib.__file__, len(benchlib.load()))"
+    ).split()
+    assert tmp_path in Path(where).parents and int(count) == len(benchlib.load())

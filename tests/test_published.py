@@ -1,0 +1,98 @@
+"""What is committed: the records, and the write-up and figures that must follow from them."""
+
+import gzip
+import re
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import benchlib
+from benchlib import subjects
+from benchlib.paths import DATA
+from benchlib.plan import plan_study
+from benchlib.report import figures, replication, writeup
+from benchlib.report.states import stock
+
+ROOT = Path(__file__).parent.parent
+STALE = "out of date: run `make publish`"
+
+
+@pytest.fixture(scope="module")
+def trials():
+    return benchlib.load()
+
+
+@pytest.fixture(scope="module")
+def rendered(trials):
+    return writeup.render(trials)
+
+
+@pytest.mark.parametrize("name", writeup.PAGES)
+def test_the_write_up_is_what_the_records_give(rendered, name):
+    assert (ROOT / name).read_text() == rendered.pages[name], STALE
+
+
+def test_the_records_support_every_claim(rendered):
+    assert rendered.left_out == []
+
+
+def test_a_claim_goes_when_its_evidence_does(trials):
+    spoiled = trials.copy()
+    spoiled.loc[spoiled.query("subject == 'langchain+guard' and ending == 'drop'").index[0], "verdict"] = (
+        "ran-cut"
+    )
+    again = writeup.render(spoiled)
+    assert len(again.left_out) == 1 and "the guard" in again.left_out[0]
+    assert "CutoffGuard" not in again.pages["writeup.md"]
+
+
+@pytest.mark.parametrize("name", figures.FIGURES)
+def test_figures_are_drawn_from_the_records(trials, name):
+    fingerprint = figures.fingerprint(figures.FIGURES[name][0](trials))
+    with Image.open(ROOT / f"figures/{name}.png") as image:
+        assert image.info["Description"] == fingerprint, STALE
+    assert fingerprint in (ROOT / f"figures/{name}.svg").read_text(), STALE
+
+
+@pytest.mark.parametrize("name", subjects.names())
+def test_each_subject_is_published_whole_as_it_is_now(trials, name):
+    subject, own = subjects.find(name), trials[trials["subject"] == name]
+    assert set(own["digest"]) == {subject.digest(subject.lock_path.read_text())}, STALE
+    assert {record.key[2:] for record in own["record"]} == {
+        trial.key[2:] for trial in plan_study(subject, "full")
+    }, STALE
+
+
+def test_thirty_subjects_have_working_controls_and_nothing_is_invalid_or_unstable(trials):
+    assert stock(trials).query("verdict == 'ran-whole'")["subject"].nunique() >= 30
+    assert not trials.query("verdict == 'invalid' or unstable")[
+        ["subject", "wire", "style", "ending", "reason"]
+    ].to_dict("records")
+
+
+def test_all_76_cells_replicate_three_times(trials):
+    assert list(replication.cells(trials)["agrees"]) == [True] * 76
+    assert set(trials.query("repeat > 1").groupby("repeat").size().items()) == {(2, 76), (3, 76)}
+
+
+def test_whoever_runs_a_cut_call_has_a_cause_and_a_remedy(trials):
+    for name in set(stock(trials).query("verdict == 'ran-cut'")["subject"]):
+        notes = subjects.find(name).manifest.notes
+        assert notes.cause and notes.remedy, name
+
+
+def test_records_hold_no_local_path_or_key():
+    for path in (DATA / "records").iterdir():
+        found = re.search(
+            rb"/(home|root|Users|tmp|work)/\w+|benchlib[0-9a-f]{16}|127\.0\.0\.1:\d+",
+            gzip.decompress(path.read_bytes()),
+        )
+        assert not found, path.name
+
+
+def test_the_readme_repeats_the_write_ups_headline():
+    def bold_counts(name):
+        return re.findall(r"\*\*(\d+) can ", (ROOT / name).read_text())
+
+    assert bold_counts("README.md") == bold_counts("writeup.md") != []
