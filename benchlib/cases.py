@@ -67,6 +67,7 @@ SHAPES = {
     "no-args": Shape("list_reports", ({},), writes=False),
     "shell": Shape("shell", ({"command": HEREDOC},), _CONTENT_STOPS),
 }
+SHAPES_WITH_DEFAULTS = ("file-defaults", "options")
 
 CUTS = (
     "in-string",

@@ -95,13 +95,13 @@ def _published_selections(subject: Subject, repeats: int) -> list[Selection]:
     selections = [Selection("classic", repeats=max(repeats, 3) if replicated else repeats)]
     selections += [Selection(suite, repeats=repeats) for suite in ("endings", "shapes")]
     selections.append(Selection("classic", wire=wire, recover=True, repeats=repeats))
-    if "file-defaults" in subject.shapes:  # so that this stress case also meets each provider's real limit
-        selections += [
-            Selection(
-                "shapes", name, None, True, "file-defaults", ending=WIRES[name].limit_ending, repeats=repeats
-            )
-            for name in manifest.wires
-        ]
+    # The tools with optional parameters also meet each provider's real limit, where that is not `length`.
+    selections += [
+        Selection("shapes", name, None, True, shape, ending=WIRES[name].limit_ending, repeats=repeats)
+        for shape in cases.SHAPES_WITH_DEFAULTS
+        if shape in subject.shapes
+        for name in manifest.wires
+    ]
     if manifest.kind == "command" or subject.version:
         return selections
     # The first wire that sends cut calls at all, in its first streamed and its first unstreamed style.

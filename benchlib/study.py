@@ -54,7 +54,7 @@ def measure_all(
     # Coding agents mostly sleep and take much memory, so a few run beside the libraries, which keep the cores busy.
     with (
         ThreadPoolExecutor(cores()) as agents,
-        ThreadPoolExecutor(cores() + 1) as libraries,
+        ThreadPoolExecutor(cores()) as libraries,
         tqdm(total=sum(sizes.values()), unit="trial", disable=None) as bar,
     ):
         runs: dict[str, Future[None]] = {}

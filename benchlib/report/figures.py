@@ -50,6 +50,7 @@ LOOKS = {
     "repaired": Look("#d9776b", hatch="---"),
     "model told": Look("#b3d3ea", hatch=".."),
     "caller told": Look("#e8f1f8"),
+    "recovered": Look("#c5e0c0", hatch="oo"),
     "whole": Look("#e3efe0"),
     "unsupported": Look("#dddddd", "#555555", "++"),
     NOT_MEASURED: Look("white", "#808080"),
@@ -121,6 +122,7 @@ def draw_told(table: pd.DataFrame) -> Figure:
 
 def draw_cut_points(table: pd.DataFrame, shape: str = "options") -> Figure:
     table = table.set_axis([f"{name} · {wire} · {style}" for name, wire, style in table.index])
+    table = table.loc[(table == "ran it").sum(axis=1).sort_values(ascending=False, kind="stable").index]
     figure, axes = _canvas(
         "The result of a token limit at each character of the arguments",
         table,

@@ -34,6 +34,12 @@ class Findings:
         )
 
     @cached_property
+    def only_with_options(self) -> list[str]:
+        """Subjects that pass the classic cut, yet run the `options` tool on changed arguments at the limit."""
+        ran = names(tables.limit_trials(self.stock), shape="options", state="ran it")
+        return sorted(set(ran) - set(self.runners))
+
+    @cached_property
     def ever_ran(self) -> list[str]:
         return names(self.stock, state="ran it")
 

@@ -6,7 +6,7 @@ from functools import cache
 import pandas as pd
 
 from benchlib import subjects
-from benchlib.cases import ENDINGS, SUITES, WHOLE_ENDINGS
+from benchlib.cases import ENDINGS, SHAPES_WITH_DEFAULTS, SUITES, WHOLE_ENDINGS
 from benchlib.report.states import (
     LIMIT,
     NOT_MEASURED,
@@ -66,9 +66,11 @@ def headline_trials(trials: pd.DataFrame) -> pd.DataFrame:
         cut["ending"].isin(HEADLINE_ENDINGS)
         & ~((cut["ending"] == "mislabel") & (cut["evidence"] == "constructed"))
     ]
-    # A provider that withholds the call asks an easier question, so it counts only where there is no other.
-    sent = cut["verdict"] != "nothing-sent"
-    return cut[sent | ~sent.groupby(cut["subject"]).transform("any")]
+    # These two count only for a subject that has nothing else. Withholding asks an easier question.
+    for verdict in ("unsupported", "nothing-sent"):
+        other = cut["verdict"] != verdict
+        cut = cut[other | ~other.groupby(cut["subject"]).transform("any")]
+    return cut
 
 
 def matrix(trials: pd.DataFrame) -> pd.DataFrame:
@@ -96,7 +98,7 @@ def by_row(trials: pd.DataFrame) -> pd.DataFrame:
 def told(trials: pd.DataFrame) -> pd.DataFrame:
     """For each subject, how many wire, style and ending combinations ended in each state."""
     cut = as_providers_send(classic_cut(stock(trials)))
-    cut = cut[(cut["ending"] != "stall") & (cut["repeat"] == 1)]
+    cut = cut.query("ending != 'stall' and repeat == 1 and verdict != 'unsupported'")
     table = pd.crosstab(cut["subject"], cut["state"])
     table = table[[state for state in STATES if state in table]]
     order = table.div(table.sum(axis=1), axis=0).sort_values(list(table), ascending=False).index
@@ -116,7 +118,7 @@ def fixes(trials: pd.DataFrame) -> pd.DataFrame:
     subject = trials["subject"]
     mended = subject[subject.str.contains("+", regex=False)].str.replace("[+].*", "", regex=True)
     trials = trials[subject.str.replace("[+].*", "", regex=True).isin(mended) & ~subject.str.contains("@")]
-    optional = limit_trials(trials[trials["shape"] == "file-defaults"]).assign(ending=OPTIONAL)
+    optional = limit_trials(trials[trials["shape"].isin(SHAPES_WITH_DEFAULTS)]).assign(ending=OPTIONAL)
     endings = [name for name in ENDINGS if name not in WHOLE_ENDINGS and not name.startswith("length")]
     grid = _grid(
         pd.concat([as_providers_send(classic_cut(trials)), optional]),

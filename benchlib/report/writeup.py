@@ -73,7 +73,7 @@ def _note(text: str) -> str:
 def _reports(subjects: Iterable[str]) -> str:
     reports = {report.url: report for subject in subjects for report in tables.notes(subject).upstream}
     links = [
-        f"[#{url.rpartition('/')[2]}]({url}) ({report.date}, {_note(report.status)})"
+        f"[{url.split('/')[-3]}#{url.split('/')[-1]}]({url}) ({report.date}, {_note(report.status)})"
         for url, report in reports.items()
     ]
     return "; ".join(links) or "None found."

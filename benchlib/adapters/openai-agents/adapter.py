@@ -7,7 +7,11 @@ MODELS = {"chat": OpenAIChatCompletionsModel, "responses": OpenAIResponsesModel}
 
 
 async def run(trial: Trial) -> Result:
-    async with AsyncOpenAI(base_url=trial.base_url, api_key=trial.api_key) as client:
+    return await run_with(AsyncOpenAI(base_url=trial.base_url, api_key=trial.api_key), trial)
+
+
+async def run_with(client: AsyncOpenAI, trial: Trial) -> Result:
+    async with client:
         model = MODELS[trial.wire]("gpt-4o-mini", client)
         agent = Agent(name="writer", model=model, tools=[function_tool(trial.tool)])
         if trial.style == "run":
