@@ -1,4 +1,4 @@
-"""Running the notebooks through papermill, and checking their parameters from inside."""
+"""Running the notebooks through papermill, and what they call from inside to set themselves up."""
 
 import ast
 import os
@@ -22,6 +22,13 @@ def check_parameters() -> None:
         if given.startswith("# Parameters\n"):
             for name in _assigned(given):
                 one_of("parameter", name, _assigned(defaults))
+
+
+def show_whole_tables() -> None:
+    """pandas leaves out the middle of a long table, and a bad result could be there."""
+    import pandas as pd
+
+    pd.set_option("display.max_rows", None, "display.max_colwidth", None)
 
 
 def execute(name: str, executed: Path, **parameters: Any) -> None:

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH, or
 
 HOSTILE = '=<img src=x onerror="document.title=1"></script>|\x07$x$'
 SHOWN = HOSTILE.replace("\x07", "\\x07")
-expect.set_options(timeout=120_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_run_all_measures_with_a_progress_bar(page, lab):
     expect(page.locator(".jupyter-widgets").get_by_text("16/16")).to_be_visible()
 
 
-def test_the_explorer_filters_and_shows_evidence(page, lab):
+def test_the_explorer_filters_and_shows_evidence(page, lab, tmp_path):
     run_all(page, lab.format("07-explore"))
     page.evaluate("jupyterapp.shell.currentWidget.content.scrollToItem(4, 'start')")
     explorer = page.locator(".widget-vbox")
@@ -104,11 +104,13 @@ def test_the_explorer_filters_and_shows_evidence(page, lab):
     }
     for name, value in choices.items():
         explorer.get_by_label(name).select_option(value)
+    expect(explorer.get_by_text("5 trials match", exact=True)).to_be_visible()
     explorer.locator("select[size]").select_option(
         "langgraph · chat · stream · file · in-escape · drop · ran-cut · nobody · returned"
     )
     expect(explorer).to_contain_text("report.txt: 847 bytes, 15 whole lines")
     expect(explorer).to_contain_text('benchlib.measure("langgraph"')
+    page.screenshot(path=tmp_path / "explorer.png")
     explorer.get_by_label("source").select_option("original study")
     expect(explorer).to_contain_text("As the original study published it")
 

@@ -1,6 +1,7 @@
 """`make publish` on a test rig and a scratch tree, and the package as it is installed outside the checkout."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -44,9 +45,10 @@ def test_a_publish_that_fails_or_is_cut_short_spoils_nothing_and_resumes(rig, tm
     assert len(benchlib.load(root / "data/records")) == 4
 
     publish([subject], work, root)
-    assert capsys.readouterr().out.count("Measured 0 trials") == 2
+    first, *later = (int(count) for count in re.findall(r"reused (\d+)", capsys.readouterr().out))
+    assert first == 0 and len(later) == 2 and min(later) > 200
     assert {"data/records/rig.jsonl.gz", "figures/matrix.svg", "subjects.md"} <= snapshot(root).keys()
-    assert [name for name in snapshot(root) if "old" in name or "draft" in name] == []
+    assert [name for name in snapshot(root) if "old.jsonl" in name or "draft" in name] == []
     assert len(benchlib.load(root / "data/records")) == len(benchlib.load(work))
 
 

@@ -181,7 +181,7 @@ def show(name: str, trials: pd.DataFrame, out: str | Path = "") -> "DisplayObjec
             figure.savefig(image, format=kind, dpi=160, metadata=metadata)
             if out:
                 write_atomically(Path(out) / "figures" / f"{name}.{kind}", image.getvalue())
-    return Image(images["png"].getvalue(), width=880)  # type: ignore[no-untyped-call]
+    return Image(images["png"].getvalue(), width=880, alt=figure.texts[0].get_text())  # type: ignore[no-untyped-call]
 
 
 def _canvas(

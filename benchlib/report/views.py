@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from html import escape
+from typing import Any
 
 import ipywidgets as widgets
 import pandas as pd
@@ -14,7 +15,11 @@ from benchlib.wires import WIRES
 
 MAX_CHOICES = 300
 _ANY = "any"
-_PRE = "white-space:pre-wrap;overflow-wrap:anywhere;max-height:20em;overflow:auto;font-size:12px;margin:0"
+# A reversed column starts scrolled to its end, which is where a cut is.
+_PRE = (
+    "display:flex;flex-direction:column-reverse;max-height:24em;overflow:auto;"
+    "white-space:pre-wrap;word-break:break-all;font-size:12px;line-height:1.35;margin:0"
+)
 
 
 class Panels:
@@ -58,6 +63,12 @@ def anatomy(wire: str, endings: Iterable[str] | None = None, streamed: bool = Tr
     )
 
 
+def _label(row: "pd.Series[Any]") -> str:
+    words = row[["subject", "wire", "style", "shape", "cut", "ending", "verdict", "told", "outcome"]].dropna()
+    extras = {"with recover": row["recover"], f"repeat {row['repeat']}": row["repeat"] > 1}
+    return " · ".join([*map(str, words), *(word for word, applies in extras.items() if applies)])
+
+
 def explorer(sources: Mapping[str, pd.DataFrame]) -> widgets.Widget:
     """Filters, a list of the trials that match, and the evidence for the chosen one."""
     trials = pd.concat([frame.assign(source=name) for name, frame in sources.items()], ignore_index=True)
@@ -76,10 +87,8 @@ def explorer(sources: Mapping[str, pd.DataFrame]) -> widgets.Widget:
         count.value = f"{len(matches):,} trials match" + (
             f"; the first {MAX_CHOICES} are listed" if len(matches) > MAX_CHOICES else ""
         )
-        listed = matches.head(MAX_CHOICES)[
-            ["subject", "wire", "style", "shape", "cut", "ending", "verdict", "told", "outcome"]
-        ]
-        choices.options = [(" · ".join(map(str, row.dropna())), index) for index, row in listed.iterrows()]
+        listed = matches.head(MAX_CHOICES)
+        choices.options = [(_label(row), index) for index, row in listed.iterrows()]
         choices.index = 0 if len(listed) else None
         show_choice()
 
