@@ -109,6 +109,7 @@ def test_the_explorer_filters_and_shows_evidence(page, lab, tmp_path):
         "langgraph · chat · stream · file · in-escape · drop · ran-cut · nobody · returned"
     )
     expect(explorer).to_contain_text("report.txt: 847 bytes, 15 whole lines")
+    expect(explorer).to_contain_text("lacks the last 1273 bytes")
     expect(explorer).to_contain_text('benchlib.measure("langgraph"')
     page.screenshot(path=tmp_path / "explorer.png")
     explorer.get_by_label("source").select_option("original study")

@@ -2,12 +2,16 @@
 
 import hashlib
 import json
+import shlex
+import subprocess
+import sys
 
 import pytest
 
 import benchlib
 from benchlib import comparing, original, subjects
 from benchlib.cases import REPORT, argument_texts
+from benchlib.report.evidence import repeat_command
 
 CELL = ["wire", "style", "shape", "cut", "ending"]
 QUICK = ("langgraph", "openai-agents", "smolagents")
@@ -52,6 +56,17 @@ def test_each_short_file_holds_exactly_what_was_sent():
         assert REPORT.startswith(content)
         assert [file.sha256 for file in record.files] == [hashlib.sha256(content.encode()).hexdigest()]
     assert (len(trials), len(short)) == (2198, 2160)
+
+
+def test_the_command_in_a_trials_evidence_repeats_it():
+    record = (
+        benchlib.load()
+        .query("subject == 'langgraph' and suite == 'sweep' and offset == 917")
+        .iloc[0]["record"]
+    )
+    _, *arguments = shlex.split(repeat_command(record))
+    printed = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
+    assert printed.split()[-4:] == ["length", "ran-cut", "nobody", "866"]
 
 
 def test_a_cut_changes_the_options():

@@ -1,12 +1,13 @@
 """Everything that one record shows, as titled plain text, for the explore notebook and the report page."""
 
+import hashlib
 import json
 import shlex
 from functools import lru_cache
 
 from benchlib import verdicts
 from benchlib.cases import REPORT, SHAPES, Case
-from benchlib.records import Caller, Record
+from benchlib.records import Caller, File, Record
 from benchlib.report.text import visible
 from benchlib.wires import WIRES, call_turn, play
 from benchlib.wires.parts import Reply, Request
@@ -89,9 +90,20 @@ def _files(record: Record) -> str:
     found = [
         f"{file.name}: {file.size} bytes, {file.lines} whole lines, SHA-256 {file.sha256[:12]}"
         + ("" if file.final else " (later replaced)")
+        + _against_report(file)
         for file in verdicts.written(record)
     ]
     return "\n".join([intended, *(found or ["no file"])])
+
+
+def _against_report(file: File) -> str:
+    """A record has no file contents, but the checksum shows whether they are the start of the report."""
+    start = REPORT[: file.size]
+    if hashlib.sha256(start.encode()).hexdigest() != file.sha256:
+        return ""
+    if start == REPORT:
+        return "\nIt is the intended text."
+    return f"\nIt stops after {start[-30:]!r}, and lacks the last {len(REPORT) - file.size} bytes."
 
 
 def _requests(record: Record) -> str:
