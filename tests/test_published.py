@@ -9,6 +9,7 @@ from PIL import Image
 
 import benchlib
 from benchlib import subjects
+from benchlib.frames import to_frame
 from benchlib.paths import DATA
 from benchlib.plan import plan_study
 from benchlib.report import figures, replication, writeup
@@ -45,6 +46,35 @@ def test_a_claim_goes_when_its_evidence_does(trials):
     again = writeup.render(spoiled)
     assert len(again.left_out) == 1 and "the guard" in again.left_out[0]
     assert "CutoffGuard" not in again.pages["writeup.md"]
+
+
+SAFE = "it did not run"
+
+
+@pytest.mark.parametrize(
+    ("subset", "said", "unsaid"),
+    [
+        ("subject == 'langgraph' and suite == 'sweep'", "LangGraph ran a cut call", SAFE),
+        ("subject == 'langgraph' and recover", "no usable trial", SAFE),
+        ("subject == 'langgraph@latest'", "**1 can run", SAFE),
+        ("subject == 'langchain+guard'", SAFE, "can run"),
+        ("subject == 'smolagents'", "smolagents ran a cut call", "LangGraph"),
+        ("subject == 'gemini-cli'", "an easier test", "LangGraph"),
+    ],
+)
+def test_a_smaller_study_claims_only_what_it_measured(trials, subset, said, unsaid):
+    few = trials.query(subset)
+    text = writeup.render(few).pages["writeup.md"]
+    assert said in text and unsaid not in text
+    drawn = {name for name, (tabulate, _) in figures.FIGURES.items() if not tabulate(few).empty}
+    assert set(re.findall(r"figures/([\w-]+)\.png", text)) <= drawn
+
+
+def test_a_study_without_controls_is_never_written_up_as_safe(trials):
+    text = writeup.render(
+        to_frame(list(trials.query("subject == 'smolagents' and ending != 'complete'")["record"]))
+    ).pages["writeup.md"]
+    assert "cannot be called safe" in text and SAFE not in text
 
 
 @pytest.mark.parametrize("name", figures.FIGURES)

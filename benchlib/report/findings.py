@@ -5,16 +5,17 @@ from functools import cached_property
 import pandas as pd
 
 from benchlib.report import replication, tables
-from benchlib.report.states import LIMIT, as_providers_send, classic_cut, stock, with_states, worst_by
+from benchlib.report.states import LIMIT, as_providers_send, classic_cut, family, stock, with_states, worst_by
 
 
 class Findings:
     def __init__(self, trials: pd.DataFrame) -> None:
         self.trials = with_states(trials)
         self.stock = stock(self.trials)
-        self.subjects = names(self.stock)
         self.headline = tables.headline_trials(self.stock)
         self.limit_or_drop = self.headline[self.headline["ending"].isin([LIMIT, "drop"])]
+        judged = self.limit_or_drop[~self.limit_or_drop["state"].isin(["invalid", "unsupported"])]
+        self.subjects = names(judged)
         self.runners = names(self.limit_or_drop, state="ran it")
         self.replication = replication.summary(trials)
 
@@ -63,7 +64,7 @@ class Findings:
     def families(self) -> dict[str, pd.DataFrame]:
         """Each subject with its fixes and other versions, in the order of their titles."""
         trials = self.trials.sort_values("subject", kind="stable")
-        families = dict(iter(trials.groupby(trials["subject"].str.replace("[+@].*", "", regex=True))))
+        families = dict(iter(trials.groupby(family(trials))))
         return dict(sorted(families.items(), key=lambda family: tables.notes(family[0]).title.lower()))
 
     @cached_property

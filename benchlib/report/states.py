@@ -55,9 +55,15 @@ def worst_by(trials: pd.DataFrame, groups: list["pd.Series[str]"]) -> "pd.Series
     )
 
 
+def family(trials: pd.DataFrame) -> "pd.Series[str]":
+    """Each subject's name without its +FIX or @VERSION."""
+    return trials["subject"].str.replace("[+@].*", "", regex=True)
+
+
 def stock(trials: pd.DataFrame) -> pd.DataFrame:
-    """Subjects as locked, without our fixes or other versions."""
-    return trials[~trials["subject"].str.contains("[+@]")]
+    """Subjects as locked. A fix or another version counts only where its base was not measured."""
+    families = family(trials)
+    return trials[(trials["subject"] == families) | ~families.isin(trials["subject"].unique())]
 
 
 def classic_cut(trials: pd.DataFrame) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from benchlib.report.states import (
     STATES,
     as_providers_send,
     classic_cut,
+    family,
     sent_at_limit,
     stock,
     with_states,
@@ -115,9 +116,9 @@ def sweep(trials: pd.DataFrame, shape: str = "options") -> pd.DataFrame:
 
 def fixes(trials: pd.DataFrame) -> pd.DataFrame:
     """Each fix under the subject that it mends: the classic cut, then any cut of a tool with defaults."""
-    subject = trials["subject"]
-    mended = subject[subject.str.contains("+", regex=False)].str.replace("[+].*", "", regex=True)
-    trials = trials[subject.str.replace("[+].*", "", regex=True).isin(mended) & ~subject.str.contains("@")]
+    families = family(trials)
+    mended = families[trials["subject"].str.contains("+", regex=False)].unique()
+    trials = trials[families.isin(mended) & ~trials["subject"].str.contains("@")]
     optional = limit_trials(trials[trials["shape"].isin(SHAPES_WITH_DEFAULTS)]).assign(ending=OPTIONAL)
     endings = [name for name in ENDINGS if name not in WHOLE_ENDINGS and not name.startswith("length")]
     grid = _grid(
