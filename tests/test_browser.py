@@ -72,8 +72,9 @@ def lab(tmp_path_factory):
 def run_all(page, url):
     page.goto(url)
     expect(page.get_by_text("| Idle")).to_be_visible()
-    page.get_by_role("menuitem", name="Run", exact=True).click()
-    page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+    # The command behind Run > Run All Cells. The menu itself closes whenever start-up moves the focus.
+    page.wait_for_function("jupyterapp.commands.isEnabled('notebook:run-all-cells')")
+    page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
     cells = "jupyterapp.shell.currentWidget.model.toJSON().cells.filter(cell => cell.cell_type == 'code')"
     page.wait_for_function(
         f"{cells}.at(-1).execution_count || {cells}.some(cell => cell.outputs.some(o => o.ename))"

@@ -54,7 +54,7 @@ def side_by_side(trials: pd.DataFrame) -> pd.DataFrame:
         row[cell["ending"]] = ours if ours == theirs else f"{ours} (theirs: {theirs})"
     index = pd.MultiIndex.from_tuples(list(rows), names=["subject", "version", "wire", "streamed"])
     return (
-        pd.DataFrame(list(rows.values()), index, list(SUITES["classic"].endings))
+        pd.DataFrame(list(rows.values()), index, list(SUITES["classic"].endings), dtype=object)
         .fillna(NOT_MEASURED)
         .sort_index()
     )
