@@ -36,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.run(arguments))
+    except BrokenPipeError:  # as in `benchlib list | head`
+        return 141
     except (BenchError, OSError) as error:
         print(f"benchlib: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
