@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 from benchlib import records, store, study, subjects
-from benchlib.commands.study import stop_at_once_on_interrupt
 from benchlib.errors import BenchError
 from benchlib.paths import DATA
 from benchlib.report.writeup import PAGES
@@ -58,7 +57,7 @@ def _mirror(files: dict[str, bytes], folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    stop_at_once_on_interrupt()
+    study.stop_at_once_on_interrupt()
     try:
         publish(subjects.names() + newer_releases(), DATA.parent / "out/publish", DATA.parent)
     except (BenchError, OSError) as error:

@@ -1,6 +1,8 @@
 """A whole study: the measuring notebook once per subject, then the analysis."""
 
 import json
+import os
+import signal
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -99,6 +101,16 @@ def analyse(records: Path, out: Path, not_measured: Mapping[str, str] = {}) -> "
         out / "report.html", page.render(trials, pages, out, list(executed.values())).encode()
     )
     return trials
+
+
+def stop_at_once_on_interrupt() -> None:
+    """Records are on disk as they end, and kernels and workers follow their parent, so there is nothing to wait for."""
+
+    def stop(*_: object) -> None:
+        os.write(2, b"\nbenchlib: interrupted; run the same command to resume\n")
+        os._exit(130)
+
+    signal.signal(signal.SIGINT, stop)
 
 
 class _Counter:

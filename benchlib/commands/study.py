@@ -1,5 +1,3 @@
-import os
-import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -35,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     specs, out = subjects.expand(arguments.subjects), arguments.out
     names = [subjects.find(spec).name for spec in specs]
-    stop_at_once_on_interrupt()
+    study.stop_at_once_on_interrupt()
     with store.output_folder(out):
         tally = study.measure_all(
             specs, out, arguments.suite, arguments.repeats, arguments.recover, arguments.again
@@ -70,13 +68,3 @@ def run(arguments: Namespace) -> int:
         if spec in arguments.subjects or not isinstance(error, MissingRuntime)
     ]
     return 1 if failed or (trials["verdict"] == "invalid").any() else 0
-
-
-def stop_at_once_on_interrupt() -> None:
-    """Records are on disk as they end, and kernels and workers follow their parent, so there is nothing to wait for."""
-
-    def stop(*_: object) -> None:
-        os.write(2, b"\nbenchlib: interrupted; run the same command to resume\n")
-        os._exit(130)
-
-    signal.signal(signal.SIGINT, stop)

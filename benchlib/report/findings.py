@@ -17,6 +17,7 @@ class Findings:
         judged = self.limit_or_drop[~self.limit_or_drop["state"].isin(["invalid", "unsupported"])]
         self.subjects = names(judged)
         self.runners = names(self.limit_or_drop, state="ran it")
+        self.limits = tables.limit_trials(self.stock)
         self.replication = replication.summary(trials)
 
     @cached_property
@@ -28,16 +29,15 @@ class Findings:
     @cached_property
     def only_with_defaults(self) -> list[str]:
         """Subjects that run a cut call at the token limit only once the parameters are optional."""
-        limit = tables.limit_trials(self.stock)
         return sorted(
-            set(names(limit, shape="file-defaults", state="ran it"))
-            - set(names(limit, shape="file", state="ran it"))
+            set(names(self.limits, shape="file-defaults", state="ran it"))
+            - set(names(self.limits, shape="file", state="ran it"))
         )
 
     @cached_property
     def only_with_options(self) -> list[str]:
         """Subjects that pass the classic cut, yet run the `options` tool on changed arguments at the limit."""
-        ran = names(tables.limit_trials(self.stock), shape="options", state="ran it")
+        ran = names(self.limits, shape="options", state="ran it")
         return sorted(set(ran) - set(self.runners))
 
     @cached_property
@@ -65,7 +65,7 @@ class Findings:
         """Each subject with its fixes and other versions, in the order of their titles."""
         trials = self.trials.sort_values("subject", kind="stable")
         families = dict(iter(trials.groupby(family(trials))))
-        return dict(sorted(families.items(), key=lambda family: tables.notes(family[0]).title.lower()))
+        return dict(sorted(families.items(), key=lambda item: tables.notes(item[0]).title.lower()))
 
     @cached_property
     def dates(self) -> list[str]:
