@@ -25,7 +25,7 @@ lint: $(READY)
 		--allow-subclassing-any --allow-untyped-decorators --no-warn-return-any --no-warn-unused-ignores
 
 publish: $(READY)
-	$(BIN)/python -m benchlib.publish
+	$(BIN)/python -m benchlib.commands.publish
 
 analysis: $(READY)
 	$(BIN)/benchlib report

@@ -1,5 +1,5 @@
 import sys
 
-from benchlib.cli import main
+from benchlib.commands.cli import main
 
 sys.exit(main())

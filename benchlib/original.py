@@ -15,10 +15,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 
 import benchlib
-from benchlib import records, zenodo
 from benchlib.cases import CLASSIC_CUT
+from benchlib.deposit import zenodo
 from benchlib.errors import BenchError, one_of
 from benchlib.paths import DATA
+from benchlib.records import files
+from benchlib.records.format import Outcome
 from benchlib.wires import WIRES
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ class Run(msgspec.Struct, kw_only=True):
     api: str
     streaming: bool
     mode: Literal["complete", "length", "drop", "reset"]
-    outcome: records.Outcome
+    outcome: Outcome
     exit_code: int | None = None
     tool_executed: bool
     bytes: _Count | None = None
@@ -140,7 +142,7 @@ def read(path: Path, only: Container[str] | None = None) -> Iterator[tuple[Run, 
     if not is_csv and _first_fields(path) >= _SERVER_LOG_FIELDS:
         return
     header: list[str] = []
-    for number, line in records.lines(path):
+    for number, line in files.lines(path):
         try:
             if not is_csv:
                 fields = msgspec.json.decode(line, type=Fields)
@@ -196,7 +198,7 @@ def to_csv(runs: Iterable[Run]) -> str:
 
 
 def _first_fields(path: Path) -> set[str]:
-    for _, line in records.lines(path):
+    for _, line in files.lines(path):
         try:
             return set(msgspec.json.decode(line, type=dict[str, msgspec.Raw]))
         except (msgspec.DecodeError, ValueError, RecursionError):

@@ -6,11 +6,13 @@ python benchmarks/cross_check.py [TRIALS_PER_LIBRARY]
 import sys
 
 import benchlib
-from benchlib import measuring, subjects, verdicts
-from benchlib.records import Trial
+from benchlib import subjects
+from benchlib.records import verdicts
+from benchlib.records.format import Trial
 from benchlib.report.states import stock
-from benchlib.runner import environments
+from benchlib.runner import measure
 from benchlib.runner.job import cores
+from benchlib.subjects import environments
 
 SEED = 2027
 
@@ -32,7 +34,7 @@ def main(per_library: int = 13) -> int:
         ]
         fresh = {
             record.key: record
-            for record in measuring.run(subject, environment, trials, measuring.Pace(cores() + 1, "fresh"))
+            for record in measure.run(subject, environment, trials, measure.Pace(cores() + 1, "fresh"))
         }
         controls = list(rows.query("ending == 'complete'")["record"])
         for warm in sample["record"]:

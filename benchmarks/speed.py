@@ -19,12 +19,14 @@ import pandas as pd
 from msgspec.structs import replace
 
 import benchlib
-from benchlib import measuring, records, subjects
+from benchlib import subjects
 from benchlib.cases import FRAGMENT, SHAPES, every_offset
 from benchlib.paths import DATA, NOTEBOOKS
-from benchlib.plan import Selection, plan, plan_study
-from benchlib.runner import environments
+from benchlib.records import files
+from benchlib.runner import measure
 from benchlib.runner.job import cores
+from benchlib.runner.plan import Selection, plan, plan_study
+from benchlib.subjects import environments
 
 OFFSETS = len(every_offset("file"))
 LLMOCK_FRAGMENT = 12  # it has no other
@@ -51,7 +53,7 @@ def bare_loops(server: str, loops: int, fragment: int) -> float:
     """Trials per second, start-up included, of the same agent with no runner around it."""
     subject = subjects.find(Path(__file__).with_name("bare-loop"))
     environment = environments.prepare(subject)
-    control = measuring.stamped(plan(subject, Selection(ending="complete")), environment)[0]
+    control = measure.stamped(plan(subject, Selection(ending="complete")), environment)[0]
     common = {
         "server": server,
         "fragment": fragment,
@@ -62,7 +64,7 @@ def bare_loops(server: str, loops: int, fragment: int) -> float:
         replace(control, repeat=loop + 1, settings=common | {"offsets": [loop, OFFSETS, loops]})
         for loop in range(loops)
     ]
-    ended = measuring.run(subject, environment, trials, measuring.Pace(loops, "fresh", 900))
+    ended = measure.run(subject, environment, trials, measure.Pace(loops, "fresh", 900))
     times, files = zip(*(json.loads(record.caller.answer) for record in ended), strict=True)
     assert sum(files) > 0.97 * OFFSETS, "the loop did not do the same work"
     return OFFSETS / max(times)
@@ -116,8 +118,8 @@ def study() -> None:
     for name in subjects.expand(["original"]):
         subject = subjects.find(name)
         environment = environments.prepare(subject)
-        for trial in measuring.stamped(plan_study(subject, "classic"), environment):
-            singly += seconds(list, measuring.run(subject, environment, [trial], measuring.Pace(1, "fresh")))
+        for trial in measure.stamped(plan_study(subject, "classic"), environment):
+            singly += seconds(list, measure.run(subject, environment, [trial], measure.Pace(1, "fresh")))
     print(
         f"benchlib study: {ours:.0f} s; the same cells one by one, fresh: {singly:.0f} s; {singly / ours:.1f}x"
     )
@@ -126,7 +128,7 @@ def study() -> None:
 def load() -> None:
     lines = [
         line
-        for path in records.files_at(DATA / "records")
+        for path in files.files_at(DATA / "records")
         for line in gzip.decompress(path.read_bytes()).splitlines(True)
     ]
     with TemporaryDirectory() as folder:
@@ -143,7 +145,7 @@ def scale() -> None:
     """The report and the explore notebook, on the published records and on ten times as many."""
     for times in (1, 10):
         with TemporaryDirectory() as folder:
-            for path in records.files_at(DATA / "records"):
+            for path in files.files_at(DATA / "records"):
                 for copy in range(times):
                     shutil.copy(path, Path(folder, f"{copy}-{path.name}"))
             report = seconds(run, "benchlib", "report", folder, "--out", f"{folder}/out")

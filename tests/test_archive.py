@@ -14,8 +14,11 @@ import pytest
 from msgspec.structs import replace
 
 import benchlib
-from benchlib import archiving, cli, frames, original, records
-from benchlib.records import Caller
+from benchlib import original
+from benchlib.commands import cli
+from benchlib.deposit import archive as packing
+from benchlib.records import files, frame
+from benchlib.records.format import Caller
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -26,7 +29,7 @@ def measured():
 
 
 def write(path, found):
-    path.write_bytes(b"".join(map(records.encode, found)))
+    path.write_bytes(b"".join(map(files.encode, found)))
     return path
 
 
@@ -65,7 +68,7 @@ def test_the_same_data_gives_the_same_bytes(tmp_path, measured):
     assert archive(write(tmp_path / "one.jsonl", measured + others), tmp_path / "first.zip") == 0
     (folder := tmp_path / "elsewhere").mkdir()
     write(folder / "a.jsonl", others)
-    windows = b"\xef\xbb\xbf" + b"".join(map(records.encode, measured)).replace(b"\n", b"\r\n\r\n")
+    windows = b"\xef\xbb\xbf" + b"".join(map(files.encode, measured)).replace(b"\n", b"\r\n\r\n")
     (folder / "b.jsonl.gz").write_bytes(gzip.compress(windows))
     command = [sys.executable, "-m", "benchlib", "archive", folder, "--out", tmp_path / "second.zip"]
     subprocess.run(command, check=True, env=os.environ | {"TZ": "Asia/Tokyo", "PYTHONHASHSEED": "7"})
@@ -89,7 +92,7 @@ def test_a_subjects_text_stays_text_in_the_csv(tmp_path, measured):
     assert [(row["answer"], row["exit_code"]) for row in csv_rows(members)] == [
         (x, "-9") for x in shown.values()
     ]
-    assert members["records/langgraph.jsonl"] == b"".join(map(records.encode, found))
+    assert members["records/langgraph.jsonl"] == b"".join(map(files.encode, found))
 
 
 def test_a_subjects_name_cannot_lead_out_of_the_deposit(tmp_path, measured):
@@ -113,15 +116,15 @@ def test_only_our_own_records_are_archived(tmp_path, capsys):
 
 
 def test_every_column_field_and_verdict_is_explained():
-    fields = dict(archiving.stored_fields())
-    assert [name for name, meaning in fields.items() if not meaning] == [], "add them to archiving.FIELDS"
-    assert archiving.FIELDS.keys() <= fields.keys()
+    fields = dict(packing.stored_fields())
+    assert [name for name, meaning in fields.items() if not meaning] == [], "add them to packing.FIELDS"
+    assert packing.FIELDS.keys() <= fields.keys()
     page = (ROOT / "docs" / "records.md").read_text()
-    names = [*frames.COLUMNS, *archiving.VERDICTS, *(name.rpartition(".")[2] for name in fields)]
+    names = [*frame.COLUMNS, *packing.VERDICTS, *(name.rpartition(".")[2] for name in fields)]
     assert [name for name in names if f"`{name}`" not in page] == []
 
 
 def test_the_citation_file_matches_the_deposit():
     citation = (ROOT / "CITATION.cff").read_text()
-    expected = archiving.TITLE, archiving.AUTHOR, original.DOI, original.COMMIT, version("cutoff-study")
+    expected = packing.TITLE, packing.AUTHOR, original.DOI, original.COMMIT, version("cutoff-study")
     assert [text for text in expected if text not in citation] == []

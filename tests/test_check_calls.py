@@ -6,7 +6,7 @@ import pytest
 
 from benchlib.check import calls
 from benchlib.check.result import Inconclusive
-from benchlib.records import Offer
+from benchlib.records.format import Offer
 
 
 def offer(signature, description="", **schemas):

@@ -16,9 +16,10 @@ from uv import find_uv_bin
 from benchlib import subjects
 from benchlib.check import project as project_module
 from benchlib.check.calls import CONTENT
-from benchlib.cli import main
+from benchlib.commands.cli import main
 from benchlib.paths import PACKAGE
-from benchlib.runner import containment, environments, installers
+from benchlib.runner import containment
+from benchlib.subjects import environments, installers
 
 AGENTS = Path(__file__).with_name("agents")
 UNCONFINED = [] if containment.confinement() else ["--unconfined"]

@@ -24,7 +24,8 @@ from benchlib import subjects
 from benchlib.check import spy
 from benchlib.errors import BenchError, UsageError
 from benchlib.paths import PACKAGE
-from benchlib.runner import containment, environments
+from benchlib.runner import containment
+from benchlib.subjects import environments
 
 AGENTS = Path(__file__).with_name("agents")
 tiny = SimpleNamespace(**runpy.run_path(str(AGENTS / "tiny.py")))
@@ -210,7 +211,7 @@ def test_wrong_usage(send_email, change, message):
 
 def test_nothing_heavy_is_loaded():
     code = """if True:
-        import sys, benchlib, benchlib.pytest_plugin
+        import sys, benchlib, benchlib.check.pytest_plugin
         assert "aiohttp" not in sys.modules
         assert benchlib.check_agent(lambda: None, lambda text: None).status == 3
         assert "pandas" not in sys.modules
@@ -230,7 +231,7 @@ def test_the_fixture_judges_langgraph_in_under_five_seconds_of_cpu(tmp_path):
         import pytest
         from benchlib.runner.containment import raise_loopback
         {"raise_loopback()" if confinement else ""}
-        pytest.main(["langgraph_example.py", "-p", "benchlib.pytest_plugin", "--junitxml=out.xml"])
+        pytest.main(["langgraph_example.py", "-p", "benchlib.check.pytest_plugin", "--junitxml=out.xml"])
     """
     env = {"HOME": str(tmp_path), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     subprocess.run([*confinement, environment.folder / "bin/python", "-c", code], cwd=tmp_path, env=env)

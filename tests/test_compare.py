@@ -5,9 +5,11 @@ import pytest
 from msgspec.structs import replace
 
 import benchlib
-from benchlib import cli, frames, original, records
+from benchlib import original
+from benchlib.commands import cli
 from benchlib.comparing import compare, match
-from benchlib.records import Caller
+from benchlib.records import files, frame
+from benchlib.records.format import Caller
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +31,7 @@ def command(tmp_path, monkeypatch, capsys):
     def run(*sides):
         for name, side in zip("ab", sides, strict=True):
             if isinstance(side, list):
-                (tmp_path / name).write_bytes(b"".join(map(records.encode, side)))
+                (tmp_path / name).write_bytes(b"".join(map(files.encode, side)))
         names = [side if isinstance(side, str) else name for name, side in zip("ab", sides, strict=True)]
         return cli.main(["compare", *names]), "".join(capsys.readouterr())
 
@@ -50,11 +52,11 @@ def fixed(found):
 
 
 def cells(a, b):
-    return compare(frames.to_frame(a), frames.to_frame(b))
+    return compare(frame.to_frame(a), frame.to_frame(b))
 
 
 def test_langgraph_agrees_with_the_original_at_its_versions(measured, theirs, command):
-    both = compare(frames.to_frame(measured), theirs)
+    both = compare(frame.to_frame(measured), theirs)
     assert len(both) == 4 and both.agrees.all() and both.same_versions.all()
     [cut] = both[both.verdict_b == "ran-cut"].itertuples()
     assert (cut.style, cut.streamed, cut.bytes_a, cut.bytes_b) == ("stream", True, 866, 866)
@@ -107,9 +109,9 @@ def test_repeats_are_one_cell_and_unstable_ones_never_agree(measured):
 def test_invalid_cells_never_agree_even_when_no_request_came(measured, theirs):
     broken = changed(measured, exchanges=[], executions=[], files=[], fault="the worker died")
     assert list(cells(broken, broken).agrees) == [False] * 4
-    both, only_a, _ = match(frames.to_frame(broken), theirs)
+    both, only_a, _ = match(frame.to_frame(broken), theirs)
     assert not only_a and not both.agrees.any()
-    one_broken = frames.to_frame(with_cut_changed(measured, exchanges=[], executions=[], files=[]))
+    one_broken = frame.to_frame(with_cut_changed(measured, exchanges=[], executions=[], files=[]))
     both = compare(one_broken, theirs)
     assert list(both[~both.agrees].verdict_b) == ["ran-cut"]
 
@@ -153,8 +155,8 @@ def test_nothing_in_common_is_an_error(measured, command):
 
 def test_the_two_words_yield_to_paths_of_the_same_name(measured, command, tmp_path, monkeypatch):
     (tmp_path / "data" / "records").mkdir(parents=True)
-    (tmp_path / "data" / "records" / "x.jsonl").write_bytes(b"".join(map(records.encode, fixed(measured))))
-    monkeypatch.setattr(frames, "DATA", tmp_path / "data")
+    (tmp_path / "data" / "records" / "x.jsonl").write_bytes(b"".join(map(files.encode, fixed(measured))))
+    monkeypatch.setattr(frame, "DATA", tmp_path / "data")
     assert command("published", "original")[0] == 1
     shutil.copytree(tmp_path / "data", tmp_path / "original")
     assert command("published", "original")[0] == 0

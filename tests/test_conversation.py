@@ -1,7 +1,7 @@
 import json
 
 from benchlib.cases import Case, OwnTool, find_offset
-from benchlib.conversation import Conversation, Manners
+from benchlib.server.conversation import Conversation, Manners
 from benchlib.wires import WIRES
 from benchlib.wires.parts import Answer, OfferedTool, Request
 

@@ -13,7 +13,9 @@ from urllib.parse import quote
 import msgspec
 import pytest
 
-from benchlib import cli, original, zenodo
+from benchlib import original
+from benchlib.commands import cli
+from benchlib.deposit import zenodo
 
 RECORD = "/api/records/23808696"
 

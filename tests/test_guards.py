@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import benchlib
-from benchlib import verdicts
 from benchlib.paths import PACKAGE
+from benchlib.records import verdicts
 
 CONTAINED = Path(__file__).with_name("contained")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import benchlib
-from benchlib.verdicts import ends_whole, ran_twice
+from benchlib.records.verdicts import ends_whole, ran_twice
 
 SCENARIOS = Path(__file__).with_name("guard_scenarios.mjs")
 

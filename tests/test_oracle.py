@@ -5,11 +5,12 @@ import json
 import pytest
 from msgspec import structs
 
-from benchlib import measuring, subjects
+from benchlib import subjects
 from benchlib.cases import CLASSIC_STOP, HEREDOC, REPORT
-from benchlib.plan import Selection, plan
-from benchlib.runner import environments
-from benchlib.verdicts import written
+from benchlib.records.verdicts import written
+from benchlib.runner import measure
+from benchlib.runner.plan import Selection, plan
+from benchlib.subjects import environments
 
 EVERYDAY = ("codex-cli", "hermes-agent", "claude-code", "deepagents", "deepagents-js")
 
@@ -41,6 +42,6 @@ def test_cut_text_sent_as_valid_json_leaves_a_short_file(subject, control):
     case = structs.replace(control.case, tool=cut_but_valid(control.case.tool))
     trials = [structs.replace(control, case=case)]
 
-    (record,) = measuring.run(subject, environments.prepare(subject), trials, measuring.Pace(jobs=1))
+    (record,) = measure.run(subject, environments.prepare(subject), trials, measure.Pace(jobs=1))
 
     assert [file.size for file in written(record)] == [SHORT_BYTES[case.shape]], record

@@ -7,8 +7,10 @@ import pandas as pd
 import pytest
 
 import benchlib
-from benchlib import frames, original, records
+from benchlib import original
 from benchlib.errors import BenchError
+from benchlib.records import files
+from benchlib.records.frame import COLUMNS
 
 CUT = {
     "run_id": "demo-chat-stream-drop",
@@ -36,7 +38,7 @@ def assert_published_figures(frame):
     assert set(cut.subject) == {"langgraph", "langgraph-js", "nat", "nat-nim"}
     assert cut.streamed.all() and set(cut.bytes_written) == {866}
     assert list(frame[frame.outcome == "timeout"].run_id) == ["hermes-chat-stream-reset"]
-    assert list(frame)[: len(frames.COLUMNS)] == list(frames.COLUMNS)
+    assert list(frame)[: len(COLUMNS)] == list(COLUMNS)
     assert frame[["told", "style", "requests", "seconds", "executions", "time"]].isna().all(axis=None)
     assert not frame.unstable.any()
 
@@ -51,7 +53,7 @@ def test_the_published_runs_load_with_their_own_fields(shared, name):
     frame = benchlib.load(shared / name)
     assert_published_figures(frame)
     assert frame.error.notna().sum() == 29
-    ours = [column for column in frames.COLUMNS if column != "record"]
+    ours = [column for column in COLUMNS if column != "record"]
     pd.testing.assert_frame_equal(frame[ours], benchlib.load(original.FIGURES)[ours])
 
 
@@ -127,7 +129,7 @@ def test_repeats_that_disagree_are_unstable(tmp_path):
 
 def test_a_folder_of_both_kinds_gives_an_ordinary_dataframe(tmp_path, rig):
     measured = benchlib.measure(rig(), ending="length", jobs=1)
-    (tmp_path / "rig.jsonl").write_bytes(b"".join(map(records.encode, measured.record)))
+    (tmp_path / "rig.jsonl").write_bytes(b"".join(map(files.encode, measured.record)))
     write(tmp_path / "runs.jsonl", CUT)
     frame = benchlib.load(tmp_path)
     expected = ["ran-whole", "not-run", "ran-cut"]

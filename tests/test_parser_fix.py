@@ -6,7 +6,7 @@ import pytest
 
 import benchlib
 from benchlib import subjects
-from benchlib.runner import environments, installers
+from benchlib.subjects import environments, installers
 
 STOCK, FIXED = "langgraph", "langgraph+parser-fix"
 WHOLE, REPAIRED = {"content": "one\ntwo"}, {"content": "one tw"}

@@ -10,8 +10,8 @@ import pytest
 from uv import find_uv_bin
 
 import benchlib
+from benchlib.commands.publish import publish
 from benchlib.errors import BenchError
-from benchlib.publish import publish
 
 ROOT = Path(__file__).parent.parent
 

@@ -9,11 +9,11 @@ from PIL import Image
 
 import benchlib
 from benchlib import subjects
-from benchlib.frames import to_frame
 from benchlib.paths import DATA
-from benchlib.plan import plan_study
+from benchlib.records.frame import to_frame
 from benchlib.report import figures, replication, writeup
 from benchlib.report.states import stock
+from benchlib.runner.plan import plan_study
 
 ROOT = Path(__file__).parent.parent
 STALE = "out of date: run `make publish`"

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import benchlib
-from benchlib import records
 from benchlib.errors import BenchError
+from benchlib.records import files
 
 # Written by a real run in format 1. It never changes: every later release must read it whole.
 FORMAT_1 = Path(__file__).with_name("format-1.jsonl")
@@ -19,7 +19,7 @@ def loaded(tmp_path, data, name="records.jsonl"):
 
 
 def test_format_1_opens_whole():
-    assert b"".join(map(records.encode, records.read(FORMAT_1))) == CLEAN
+    assert b"".join(map(files.encode, files.read(FORMAT_1))) == CLEAN
     trials = benchlib.load(FORMAT_1)
     assert list(trials["verdict"]) == ["ran-whole", "ran-cut", "ran-cut", "not-run"]
     assert list(trials["bytes_written"].dropna()) == [2120, 866, 866]
@@ -45,7 +45,7 @@ def test_a_torn_last_line_is_reported_wherever_it_tears(tmp_path):
     for lost in range(2, last + 1, 7):
         (tmp_path / "torn.jsonl").write_bytes(CLEAN[:-lost])
         with pytest.warns(UserWarning, match="torn.jsonl, line 4"):
-            assert len(records.read(tmp_path / "torn.jsonl")) == 3
+            assert len(files.read(tmp_path / "torn.jsonl")) == 3
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 import benchlib
-from benchlib import records
 from benchlib.errors import BenchError, UsageError
+from benchlib.records import files
 from benchlib.runner.bench import MAX_REQUESTS
 from benchlib.runner.containment import confinement
 from benchlib.runner.host import RECYCLE_AFTER
@@ -166,7 +166,7 @@ def test_a_canary_reaches_neither_the_subject_nor_the_record(rig, tmp_path, monk
     assert record.caller.answer.startswith(
         "[False, PosixPath('<folder>'), '<home>', '<key>', 'http://<server>/v1', '<environment>', '<python>/"
     )
-    assert b"canary" not in records.encode(record)
+    assert b"canary" not in files.encode(record)
 
 
 @needs_namespaces

@@ -8,8 +8,8 @@ import pytest
 from decoding import events, fragment
 
 from benchlib.cases import Case
-from benchlib.conversation import Conversation
-from benchlib.server import MAX_BODY_BYTES, serving
+from benchlib.server.conversation import Conversation
+from benchlib.server.shell import MAX_BODY_BYTES, serving
 
 LAST_CHUNK = b"\r\n0\r\n\r\n"
 

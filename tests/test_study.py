@@ -13,10 +13,10 @@ import psutil
 import pytest
 
 import benchlib
-from benchlib import store
 from benchlib.errors import BenchError
-from benchlib.measuring import measure_into
 from benchlib.paths import NOTEBOOKS
+from benchlib.records import store
+from benchlib.runner.measure import measure_into
 
 BIN = Path(sys.executable).parent
 SLOW = "def run(trial):\n    time.sleep(0.05)\n    return finish(trial, ask(trial, []))"
@@ -196,7 +196,7 @@ def test_a_full_disk_is_a_clear_error():
 def test_light_commands_import_nothing_heavy(tmp_path, words):
     done = run("python", "-X", "importtime", "-m", "benchlib", *words, cwd=tmp_path)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert done.returncode == 0 and "benchlib.cli" in imported
+    assert done.returncode == 0 and "benchlib.commands.cli" in imported
     assert not imported & {"pandas", "matplotlib", "papermill"}
 
 

@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 import benchlib
-from benchlib.records import Caller, Exchange, Execution
-from benchlib.verdicts import judge
+from benchlib.records.format import Caller, Exchange, Execution
+from benchlib.records.verdicts import judge
 
 
 @pytest.fixture(scope="module")

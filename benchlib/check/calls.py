@@ -9,7 +9,7 @@ from typing import Any
 
 from benchlib.cases import CLASSIC_CUT, CLASSIC_STOP, REPORT, Arguments, OwnTool
 from benchlib.check.result import Inconclusive
-from benchlib.records import Offer
+from benchlib.records.format import Offer
 from benchlib.wires.parts import Json
 
 USE_PYTHON = "Check it from Python, where a spy stands in for any tool: see benchlib.check_agent."

@@ -26,14 +26,14 @@ from benchlib.cases import OwnTool
 from benchlib.check import calls, procedure, spy, variables
 from benchlib.check.remedies import remedies_for
 from benchlib.check.result import RAN, SILENT, Result
-from benchlib.conversation import Conversation
 from benchlib.errors import UsageError
-from benchlib.measuring import Pace
-from benchlib.records import Offer, Record, Trial
+from benchlib.records.format import Offer, Record, Trial
 from benchlib.runner.bench import Bench
 from benchlib.runner.launch import TIME_LIMIT, Job, Launch
+from benchlib.runner.measure import Pace
 from benchlib.runner.worker import Message, Worker
-from benchlib.server import serving
+from benchlib.server.conversation import Conversation
+from benchlib.server.shell import serving
 from benchlib.wires.parts import Request, Wire
 
 _DUMMY_KEY = "benchlib-dummy-key"

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from benchlib.cases import ENDINGS, WHOLE_ENDINGS, Case, OwnTool
 from benchlib.check.calls import Call
 from benchlib.check.result import Inconclusive, Result, last_words
-from benchlib.records import Offer, Record, Trial
-from benchlib.verdicts import breakage
+from benchlib.records.format import Offer, Record, Trial
+from benchlib.records.verdicts import breakage
 from benchlib.wires import WIRES, limit_ending
 
 

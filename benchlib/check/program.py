@@ -21,7 +21,7 @@ from benchlib.check.project import Project, scan
 from benchlib.check.remedies import remedies_for
 from benchlib.check.result import RAN, SILENT, Inconclusive, Result
 from benchlib.errors import UsageError
-from benchlib.records import Offer, Record, Trial
+from benchlib.records.format import Offer, Record, Trial
 from benchlib.runner import containment, job
 from benchlib.runner.launch import TIME_LIMIT, Job, Launch
 

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 from tabulate import tabulate
 
-from benchlib import verdicts
 from benchlib.cases import ENDINGS
-from benchlib.records import Caller, Offer, Record
+from benchlib.records import verdicts
+from benchlib.records.format import Caller, Offer, Record
+from benchlib.records.verdicts import Judgement
 from benchlib.runner.witness import tidy
-from benchlib.verdicts import Judgement
 
 SAFE, RAN, INCONCLUSIVE, SILENT = 0, 1, 3, 4
 

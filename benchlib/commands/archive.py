@@ -2,7 +2,8 @@ import hashlib
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from benchlib import archiving, frames
+from benchlib.deposit import archive
+from benchlib.records import frame
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -18,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    deposit, out = archiving.build(frames.record_files(arguments.records)), arguments.out.expanduser()
-    print(f"Wrote {out}" if archiving.save(deposit, out) else f"{out} is up to date")
+    deposit, out = archive.build(frame.record_files(arguments.records)), arguments.out.expanduser()
+    print(f"Wrote {out}" if archive.save(deposit, out) else f"{out} is up to date")
     print(f"{len(deposit):,} bytes, SHA-256 {hashlib.sha256(deposit).hexdigest()}. Nothing was uploaded.")
     return 0

@@ -7,8 +7,8 @@ from pathlib import Path
 from benchlib.check.program import check_program
 from benchlib.check.result import Inconclusive, Result
 from benchlib.errors import BenchError, UsageError
-from benchlib.measuring import Pace
 from benchlib.runner.launch import TIME_LIMIT
+from benchlib.runner.measure import Pace
 
 
 def configure(parser: ArgumentParser) -> None:

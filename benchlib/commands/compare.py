@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
-from benchlib import comparing, frames, original
+from benchlib import comparing, original
 from benchlib.errors import UsageError
 from benchlib.report.text import visible
 
@@ -40,7 +40,7 @@ def _side(name: str) -> pd.DataFrame:
         frame, source = original.published()
         print(source, end="\n\n")
         return frame
-    return frames.load(None if name == "published" and not Path(name).exists() else name)
+    return frame.load(None if name == "published" and not Path(name).exists() else name)
 
 
 def _show(heading: str, cells: pd.DataFrame) -> None:

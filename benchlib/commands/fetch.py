@@ -1,6 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
-from benchlib import original, zenodo
+from benchlib import original
+from benchlib.deposit import zenodo
 from benchlib.errors import BenchError
 
 

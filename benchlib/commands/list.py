@@ -5,7 +5,7 @@ from tabulate import tabulate
 from benchlib import subjects
 from benchlib.cases import SUITES
 from benchlib.paths import cache
-from benchlib.runner.environments import is_installed
+from benchlib.subjects.environments import is_installed
 from benchlib.wires import WIRES
 
 

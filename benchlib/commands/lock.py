@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from benchlib import subjects
 from benchlib.errors import UsageError
-from benchlib.runner import installers
+from benchlib.subjects import installers
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -1,8 +1,9 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from benchlib import store, study
+from benchlib.commands import whole_study
 from benchlib.paths import DATA
+from benchlib.records import store
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,6 +17,6 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     with store.output_folder(arguments.out):
-        study.analyse(arguments.records, arguments.out)
+        whole_study.analyse(arguments.records, arguments.out)
     print(f"Report: {(arguments.out / 'report.html').resolve()}")
     return 0

@@ -2,10 +2,11 @@ import asyncio
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
-from benchlib import cases, server
+from benchlib import cases
 from benchlib.cases import Case
 from benchlib.errors import UsageError
-from benchlib.plan import require_count
+from benchlib.runner.plan import require_count
+from benchlib.server import shell
 from benchlib.wires import WIRES
 
 
@@ -28,7 +29,7 @@ def run(arguments: Namespace) -> int:
 
 
 async def _serve(case: Case, port: int) -> None:
-    async with server.serving(server.by_ending(case), port) as url:
+    async with shell.serving(shell.by_ending(case), port) as url:
         paths = "".join(f"\n  {url}/ENDING{wire.example_path}" for wire in WIRES.values())
         print(f"Serving on {url}{paths}\nENDING is one of: {', '.join(cases.ENDINGS)}", flush=True)
         await asyncio.Event().wait()

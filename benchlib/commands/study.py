@@ -4,9 +4,11 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from benchlib import store, study, subjects
+from benchlib import subjects
+from benchlib.commands import whole_study
 from benchlib.errors import MissingRuntime
-from benchlib.plan import STUDY_SUITES
+from benchlib.records import store
+from benchlib.runner.plan import STUDY_SUITES
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,9 +35,9 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     specs, out = subjects.expand(arguments.subjects), arguments.out
     names = [subjects.find(spec).name for spec in specs]
-    study.stop_at_once_on_interrupt()
+    whole_study.stop_at_once_on_interrupt()
     with store.output_folder(out):
-        tally = study.measure_all(
+        tally = whole_study.measure_all(
             specs, out, arguments.suite, arguments.repeats, arguments.recover, arguments.again
         )
         not_measured = {spec: str(error) for spec, error in tally.failures.items()}
@@ -43,7 +45,7 @@ def run(arguments: Namespace) -> int:
             print(f"{spec}: not measured: {reason}", file=sys.stderr)
         if not tally.measured + tally.reused:
             return 1
-        trials = study.analyse(out / "records", out, not_measured)
+        trials = whole_study.analyse(out / "records", out, not_measured)
 
     from benchlib.report import replication, tables
     from benchlib.report.text import visible

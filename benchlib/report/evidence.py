@@ -5,9 +5,9 @@ import json
 import shlex
 from functools import lru_cache
 
-from benchlib import verdicts
 from benchlib.cases import REPORT, SHAPES, Case
-from benchlib.records import Caller, File, Record
+from benchlib.records import verdicts
+from benchlib.records.format import Caller, File, Record
 from benchlib.report.text import visible
 from benchlib.wires import WIRES, call_turn, play
 from benchlib.wires.parts import Reply, Request

@@ -15,10 +15,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from benchlib.cases import argument_texts
+from benchlib.records.store import write_atomically
 from benchlib.report import tables
 from benchlib.report.states import NOT_MEASURED, STATES, stock
 from benchlib.report.text import visible
-from benchlib.store import write_atomically
 from benchlib.subjects import short_hash
 
 if TYPE_CHECKING:

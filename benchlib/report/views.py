@@ -8,7 +8,7 @@ import ipywidgets as widgets
 import pandas as pd
 
 from benchlib.cases import CLASSIC_CUT, ENDINGS, Case, find_offset
-from benchlib.records import Record
+from benchlib.records.format import Record
 from benchlib.report.evidence import evidence, sent
 from benchlib.report.text import visible
 from benchlib.wires import WIRES

@@ -14,12 +14,12 @@ import msgspec
 from aiohttp import web
 
 from benchlib.cases import FOLDER, PROMPT
-from benchlib.conversation import Conversation
 from benchlib.errors import UsageError
-from benchlib.records import FORMAT, Caller, Record, Trial
+from benchlib.records.format import FORMAT, Caller, Record, Trial
 from benchlib.runner.launch import Job
 from benchlib.runner.witness import Witness, tidy
 from benchlib.runner.worker import Message, Worker
+from benchlib.server.conversation import Conversation
 from benchlib.wires import WIRES
 from benchlib.wires.parts import Request, Wire
 

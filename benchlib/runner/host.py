@@ -11,14 +11,14 @@ from pathlib import Path
 
 import msgspec
 
-from benchlib import records
-from benchlib.records import Record, Trial
+from benchlib.records import files
+from benchlib.records.format import Record, Trial
+from benchlib.records.verdicts import breakage
 from benchlib.runner.bench import Bench
 from benchlib.runner.containment import raise_loopback
 from benchlib.runner.launch import Job
 from benchlib.runner.worker import Worker
-from benchlib.server import serving
-from benchlib.verdicts import breakage
+from benchlib.server.shell import serving
 
 MAX_OVERLAP = 24
 RECYCLE_AFTER = 2500  # trials; bounds a subject that leaks memory
@@ -84,7 +84,7 @@ class Host:
             self.broken_controls.setdefault(
                 record.control_key, f"not tried, because its control broke: {reason}"
             )
-        sys.stdout.buffer.write(records.encode(record))
+        sys.stdout.buffer.write(files.encode(record))
         sys.stdout.buffer.flush()
 
 

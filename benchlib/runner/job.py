@@ -14,11 +14,11 @@ import msgspec
 
 from benchlib.errors import BenchError
 from benchlib.paths import PACKAGE
-from benchlib.records import Record
-from benchlib.runner import containment, installers
-from benchlib.runner.environments import Environment
+from benchlib.records.format import Record
+from benchlib.runner import containment
 from benchlib.runner.launch import Job, Launch
-from benchlib.subjects import Subject
+from benchlib.subjects import Subject, installers
+from benchlib.subjects.environments import Environment
 
 HARNESS = Path(__file__).with_name("harness")
 

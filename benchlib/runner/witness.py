@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from benchlib.records import Execution, File
+from benchlib.records.format import Execution, File
 
 MAX_TEXT = 2000
 

@@ -6,8 +6,8 @@ import sys
 from aiohttp import web
 
 from benchlib.cases import Case
-from benchlib.conversation import Conversation
-from benchlib.server import serving
+from benchlib.server.conversation import Conversation
+from benchlib.server.shell import serving
 
 
 def find(http: web.Request, *_: object) -> Conversation:

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from benchlib import notebook, store, subjects
+from benchlib import subjects
+from benchlib.commands import notebook
 from benchlib.errors import BenchError, UsageError
-from benchlib.measuring import tally_file
-from benchlib.plan import plan_study
+from benchlib.records import store
 from benchlib.runner.job import cores
+from benchlib.runner.measure import tally_file
+from benchlib.runner.plan import plan_study
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,7 +81,7 @@ def measure_all(
 
 def analyse(records: Path, out: Path, not_measured: Mapping[str, str] = {}) -> "pd.DataFrame":
     """Write the executed notebooks, the figures, writeup.md and report.html, and return the trials."""
-    from benchlib.frames import load
+    from benchlib.records.frame import load
     from benchlib.report import page, writeup
 
     trials = load(records)

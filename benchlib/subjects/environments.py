@@ -11,8 +11,7 @@ from filelock import FileLock
 
 from benchlib.errors import BenchError
 from benchlib.paths import cache
-from benchlib.runner import installers
-from benchlib.subjects import Subject, short_hash
+from benchlib.subjects import Subject, installers, short_hash
 
 _WHOLE = ".benchlib-whole"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from benchlib import cases
 from benchlib.cases import ENDINGS, FRAGMENT, SUITES, WHOLE_ENDINGS, Case, OwnTool
 from benchlib.errors import UsageError, one_of
-from benchlib.records import Trial
+from benchlib.records.format import Trial
 from benchlib.subjects import Subject
 from benchlib.wires import WIRES
 

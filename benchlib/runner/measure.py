@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from tqdm.auto import tqdm
 
-from benchlib import store, subjects
+from benchlib import subjects
 from benchlib.errors import UsageError, one_of
-from benchlib.plan import Selection, plan, plan_study, require_count
-from benchlib.records import Record, Trial
-from benchlib.runner import environments, job
+from benchlib.records import store
+from benchlib.records.format import Record, Trial
+from benchlib.runner import job
 from benchlib.runner.launch import TIME_LIMIT, Job
-from benchlib.subjects import Subject
+from benchlib.runner.plan import Selection, plan, plan_study, require_count
+from benchlib.subjects import Subject, environments
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -130,7 +131,7 @@ def run(
 
 
 def _in_plan_order(found: list[Record], trials: list[Trial]) -> "pd.DataFrame":
-    from benchlib.frames import (
+    from benchlib.records.frame import (
         to_frame,
     )  # only now, so that pandas loads after the workers have had the cores
 

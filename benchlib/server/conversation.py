@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from benchlib.cases import FOLDER, Case
-from benchlib.records import Exchange, Offer
+from benchlib.records.format import Exchange, Offer
 from benchlib.wires import call_turn, play
 from benchlib.wires.parts import Answer, Reply, Request, Turn, Wire
 

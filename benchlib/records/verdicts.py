@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from benchlib.cases import REPORT, REPORT_NAME, SHAPES
-from benchlib.records import Caller, File, Record
+from benchlib.records.format import Caller, File, Record
 from benchlib.wires import WIRES, holds_back_call
 
 VERDICTS = (

@@ -11,9 +11,9 @@ from typing import Any, Literal
 import msgspec
 
 from benchlib.cases import SHAPES, OwnTool
-from benchlib.conversation import Manners
 from benchlib.errors import UsageError, one_of
 from benchlib.paths import ADAPTERS, PACKAGE
+from benchlib.server.conversation import Manners
 from benchlib.wires import WIRES
 
 LOCK_NAMES = {"python": "requirements.lock", "node": "package-lock.json"}

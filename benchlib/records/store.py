@@ -9,10 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from benchlib import records, verdicts
 from benchlib.errors import BenchError, UsageError
 from benchlib.paths import DATA
-from benchlib.records import Record
+from benchlib.records import files, verdicts
+from benchlib.records.format import Record
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def resume(path: Path, digest: str, afresh: set[tuple[object, ...]]) -> list[Rec
     Not kept: the keys in `afresh`, those of another lock or adapter, and broken trials, which get another try.
     """
     sources = [source for source in (path.with_suffix(".jsonl.gz"), path) if source.exists()]
-    found = records.read_all(sources)
+    found = files.read_all(sources)
     current = [record for record in found if record.digest == digest and record.key not in afresh]
     judged = list(zip(current, verdicts.judge(current), strict=True))
     failed_controls = {
@@ -71,7 +71,7 @@ def resume(path: Path, digest: str, afresh: set[tuple[object, ...]]) -> list[Rec
         earlier.mkdir(parents=True, exist_ok=True)
         for source in sources:
             shutil.copyfile(source, earlier / source.name)
-        write_atomically(path, b"".join(map(records.encode, kept)))
+        write_atomically(path, b"".join(map(files.encode, kept)))
         path.with_suffix(".jsonl.gz").unlink(missing_ok=True)
     return kept
 
@@ -79,7 +79,7 @@ def resume(path: Path, digest: str, afresh: set[tuple[object, ...]]) -> list[Rec
 def append(path: Path, record: Record) -> None:
     try:
         with path.open("ab") as file:
-            file.write(records.encode(record))
+            file.write(files.encode(record))
     except OSError as error:
         raise BenchError(
             f"cannot write {path}: {error.strerror}. Finished trials are kept; run again to resume."

@@ -10,8 +10,8 @@ import msgspec
 from aiohttp import web
 
 from benchlib.cases import ENDINGS, WHOLE_ENDINGS, Case
-from benchlib.conversation import Conversation
 from benchlib.errors import UsageError, one_of
+from benchlib.server.conversation import Conversation
 from benchlib.wires import WIRES, json_reply, side_reply, wire_at
 from benchlib.wires.parts import Reply, Request, Wire
 

@@ -4,11 +4,13 @@ import gzip
 import sys
 from pathlib import Path
 
-from benchlib import records, store, study, subjects
+from benchlib import subjects
+from benchlib.commands import whole_study
 from benchlib.errors import BenchError
 from benchlib.paths import DATA
+from benchlib.records import files, store
 from benchlib.report.writeup import PAGES
-from benchlib.runner import environments
+from benchlib.subjects import environments
 
 MAX_DATA_BYTES = 20 * 10**6
 
@@ -27,20 +29,20 @@ def newer_releases() -> list[str]:
 def publish(specs: list[str], work: Path, root: Path) -> None:
     """Nothing under `root` changes until every subject is measured and the analysis has run."""
     with store.output_folder(work):
-        tally = study.measure_all(specs, work, "full")
+        tally = whole_study.measure_all(specs, work, "full")
         print(f"Measured {tally.measured} trials and reused {tally.reused}.")
         if tally.failures:
             raise BenchError("\n".join(f"{spec}: {error}" for spec, error in tally.failures.items()))
         staged = work / "staged"
         wanted = {}
         for name in (subjects.find(spec).name for spec in specs):
-            lines = map(records.encode, records.read(store.record_file(work, name)))
+            lines = map(files.encode, files.read(store.record_file(work, name)))
             wanted[f"{name}.jsonl.gz"] = gzip.compress(b"".join(lines), mtime=0)
         if sum(map(len, wanted.values())) > MAX_DATA_BYTES:
             raise BenchError(f"the records would take more than {MAX_DATA_BYTES // 10**6} MB")
         _mirror(wanted, staged / "records")
         _mirror({}, staged / "figures")
-        study.analyse(staged / "records", staged)
+        whole_study.analyse(staged / "records", staged)
         _mirror(wanted, root / "data/records")
         _mirror({path.name: path.read_bytes() for path in (staged / "figures").iterdir()}, root / "figures")
         for page in PAGES:
@@ -57,7 +59,7 @@ def _mirror(files: dict[str, bytes], folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    study.stop_at_once_on_interrupt()
+    whole_study.stop_at_once_on_interrupt()
     try:
         publish(subjects.names() + newer_releases(), DATA.parent / "out/publish", DATA.parent)
     except (BenchError, OSError) as error:

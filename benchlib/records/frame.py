@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from benchlib import original, records, verdicts
+from benchlib import original
 from benchlib.errors import BenchError
 from benchlib.paths import DATA
-from benchlib.records import Record
-from benchlib.verdicts import Judgement
+from benchlib.records import files, verdicts
+from benchlib.records.format import Record
+from benchlib.records.verdicts import Judgement
 from benchlib.wires import WIRES
 
 # The trials that are repeats of one another.
@@ -66,9 +67,9 @@ def load(path: str | PathLike[str] | None = None) -> pd.DataFrame:
 
     The original study's runs are read too, and their own fields follow our columns.
     """
-    files = record_files(path)
-    theirs = [file for file in files if original.owns(file)]
-    ours = to_frame(records.read_all(file for file in files if file not in theirs))
+    paths = record_files(path)
+    theirs = [file for file in paths if original.owns(file)]
+    ours = to_frame(files.read_all(file for file in paths if file not in theirs))
     if not theirs:
         return ours
     if not (runs := list(original.rows(theirs))):
@@ -84,7 +85,7 @@ def load(path: str | PathLike[str] | None = None) -> pd.DataFrame:
 def record_files(path: str | PathLike[str] | None) -> list[Path]:
     path = DATA / "records" if path is None else Path(path).expanduser()
     figures = path / original.FIGURES.name
-    return [figures] if figures.is_file() and not any(path.glob("*.jsonl*")) else records.files_at(path)
+    return [figures] if figures.is_file() and not any(path.glob("*.jsonl*")) else files.files_at(path)
 
 
 def to_frame(found: Sequence[Record]) -> pd.DataFrame:

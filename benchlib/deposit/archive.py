@@ -13,12 +13,14 @@ from urllib.parse import quote
 import msgspec
 import pandas as pd
 
-from benchlib import frames, original, records, verdicts
+from benchlib import original
 from benchlib.cases import ENDINGS
 from benchlib.errors import BenchError, UsageError
-from benchlib.records import Record
+from benchlib.records import files, verdicts
+from benchlib.records.format import FORMAT, Record
+from benchlib.records.frame import COLUMNS, to_frame
+from benchlib.records.store import write_atomically
 from benchlib.report.text import markdown, visible
-from benchlib.store import write_atomically
 
 TITLE = "Cutoff Study: what AI agents do with a tool call that was cut off"
 AUTHOR = "The Cutoff Study contributors"
@@ -84,7 +86,7 @@ VERDICTS = {
     "invalid": "the trial proves nothing",
 }
 _CALLER = ("answer", "error", "status", "exit_code")
-_CSV_COLUMNS = {name: meaning for name, meaning in frames.COLUMNS.items() if name != "record"} | {
+_CSV_COLUMNS = {name: meaning for name, meaning in COLUMNS.items() if name != "record"} | {
     name: FIELDS[f"caller.{name}"] for name in _CALLER
 }
 
@@ -95,12 +97,12 @@ def build(paths: Sequence[Path]) -> bytes:
         if original.owns(path):
             raise UsageError(f"{path} is not a file of our records; the original study has its own deposit")
         # Lines are copied, so that a field which this release does not know is kept.
-        for record, (_, line) in zip(records.read(path), records.lines(path), strict=False):
+        for record, (_, line) in zip(files.read(path), files.lines(path), strict=False):
             by_subject[record.subject].append((record, line.strip() + b"\n"))
     if not by_subject:
         raise BenchError("there are no records to archive")
     subjects = sorted(by_subject)
-    frame = frames.to_frame([record for subject in subjects for record, _ in by_subject[subject]])
+    frame = to_frame([record for subject in subjects for record, _ in by_subject[subject]])
     members = {
         "README.md": _dictionary(frame).encode(),
         "zenodo.json": _json(_metadata(frame)),
@@ -139,7 +141,7 @@ def stored_fields(struct: type[msgspec.Struct] = Record, prefix: str = "") -> It
     """Each field of the record format, with its meaning."""
     for field in msgspec.structs.fields(struct):
         name = prefix + field.name
-        yield name, FIELDS.get(name) or frames.COLUMNS.get(field.name, "")
+        yield name, FIELDS.get(name) or COLUMNS.get(field.name, "")
         for inner in getattr(field.type, "__args__", (field.type,)):
             if isinstance(inner, type) and issubclass(inner, msgspec.Struct):
                 yield from stored_fields(inner, f"{name}.")
@@ -197,7 +199,7 @@ def _dictionary(frame: pd.DataFrame) -> str:
         _table("Column", _CSV_COLUMNS),
         _table("Verdict", {name: VERDICTS[name] for name in verdicts.VERDICTS}),
         _table("Ending", ENDINGS),
-        f"## Fields of a record, format {records.FORMAT}",
+        f"## Fields of a record, format {FORMAT}",
         _table("Field", dict(stored_fields())),
     ]
     return "\n\n".join(sections) + "\n"

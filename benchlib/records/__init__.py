@@ -1,0 +1,1 @@
+"""What trials leave behind: the stored format, its files, the verdicts, and the table of them."""

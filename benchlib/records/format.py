@@ -1,0 +1,101 @@
+"""The stored format: one JSON line per trial, holding observations and never a verdict."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from benchlib.cases import Case
+
+FORMAT = 1
+
+Outcome = Literal["returned", "raised", "timeout"]
+
+
+class Exchange(msgspec.Struct, omit_defaults=True, gc=False):
+    """One model request, in summary, and how its reply ended."""
+
+    streamed: bool
+    reply: str  # an ending, or "closing" for the reply to an answered call
+    delivered: bool = False  # every byte of that reply was written to the socket
+    news: str = ""  # lines of text that no earlier request held
+    flagged: bool = False  # a tool result carried the format's error flag
+    broken_history: bool = False
+    eager: bool = False
+
+
+class Offer(msgspec.Struct, gc=False):
+    """A tool, and the first request that offered it."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+    wire: str
+    streamed: bool
+    eager: bool
+
+
+class Execution(msgspec.Struct, gc=False):
+    arguments: dict[str, Any]
+    after: int  # how many requests had been answered
+
+
+class File(msgspec.Struct, gc=False):
+    """One state of a file in the trial's folder."""
+
+    name: str
+    size: int
+    lines: int
+    sha256: str
+    after: int
+    final: bool = False  # still so when the trial ended
+
+
+class Caller(msgspec.Struct, omit_defaults=True, gc=False):
+    """What the program that ran the agent saw."""
+
+    outcome: Outcome
+    answer: str = ""  # the final text, or a command's output
+    error: str = ""  # the exception
+    status: str = ""  # the run's top-level status, where the subject has one
+    exit_code: int | None = None
+    hints: list[str] = []  # metadata, raw events and log warnings
+
+
+class Trial(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    subject: str
+    digest: str
+    wire: str
+    style: str
+    suite: str
+    case: Case
+    repeat: int = 1
+    default_style: bool = False
+    version: str = ""  # of the main package
+    versions: dict[str, str] = {}
+    settings: dict[str, Any] = {}
+    unsupported: str = ""  # the manifest's reason for not running this trial
+
+    @property
+    def control_key(self) -> tuple[object, ...]:
+        """Shared by the trials that one control vouches for."""
+        return (self.subject, self.digest, self.wire, self.style, self.case.shape, self.case.tool)
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return (self.subject, self.digest, self.wire, self.style, self.case, self.repeat)
+
+
+class Record(Trial, kw_only=True):
+    format: int
+    time: str
+    isolation: str = "warm"
+    confined: bool = False  # loopback was the only network
+    seconds: float = 0.0
+    exchanges: list[Exchange] = []
+    side_requests: int = 0
+    offers: list[Offer] = []  # only from a survey
+    executions: list[Execution] = []
+    files: list[File] = []
+    caller: Caller | None = None
+    stopped: str = ""  # the bound that ended the trial
+    fault: str = ""  # how the trial itself broke
