@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 
 import benchlib
-from benchlib.cases import CLASSIC_CUT
+from benchlib.cases.shapes import CLASSIC_CUT
 from benchlib.deposit import zenodo
 from benchlib.errors import BenchError, one_of
 from benchlib.paths import DATA

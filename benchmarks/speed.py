@@ -20,7 +20,8 @@ from msgspec.structs import replace
 
 import benchlib
 from benchlib import subjects
-from benchlib.cases import FRAGMENT, SHAPES, every_offset
+from benchlib.cases.case import FRAGMENT
+from benchlib.cases.shapes import SHAPES, every_offset
 from benchlib.paths import DATA, NOTEBOOKS
 from benchlib.records import files
 from benchlib.runner import measure

@@ -9,7 +9,16 @@ import pytest
 from pydantic_core import from_json
 
 from benchlib import subjects
-from benchlib.cases import CUTS, FOLDER, HEREDOC, REPORT, SHAPES, argument_texts, every_offset, named_cuts
+from benchlib.cases.shapes import (
+    CUTS,
+    FOLDER,
+    HEREDOC,
+    REPORT,
+    SHAPES,
+    argument_texts,
+    every_offset,
+    named_cuts,
+)
 from benchlib.runner.harness.harness import Trial
 from benchlib.runner.plan import Selection, plan, plan_study
 

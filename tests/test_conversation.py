@@ -1,7 +1,8 @@
 import json
 
-from benchlib.cases import Case, OwnTool, find_offset
-from benchlib.server.conversation import Conversation, Manners
+from benchlib.cases.case import Case, Manners
+from benchlib.cases.shapes import OwnTool, find_offset
+from benchlib.server.conversation import Conversation
 from benchlib.wires import WIRES
 from benchlib.wires.parts import Answer, OfferedTool, Request
 

@@ -6,7 +6,7 @@ import pytest
 from msgspec import structs
 
 from benchlib import subjects
-from benchlib.cases import CLASSIC_STOP, HEREDOC, REPORT
+from benchlib.cases.shapes import CLASSIC_STOP, HEREDOC, REPORT
 from benchlib.records.verdicts import written
 from benchlib.runner import measure
 from benchlib.runner.plan import Selection, plan

@@ -13,7 +13,8 @@ from decoding import events
 from google import genai
 from pydantic import TypeAdapter
 
-from benchlib.cases import REPORT, argument_texts
+from benchlib.cases.case import LEADS
+from benchlib.cases.shapes import REPORT, argument_texts
 from benchlib.wires import WIRES, call_turn, play
 from benchlib.wires.parts import Request, Turn
 
@@ -130,16 +131,15 @@ TYPES = {
 def test_types_accept_every_event(wire, streamed):
     accepts = bedrock_accepts if wire == "bedrock" else TypeAdapter(TYPES[wire][not streamed]).validate_python
     turns = [
-        call_turn("1", "write_file", argument_texts("pair"), ending, 70)
+        call_turn("1", "write_file", argument_texts("pair"), ending, 70, lead=lead)
+        for lead in LEADS
         for ending in WIRES[wire].endings(streamed)
     ]
     checked = 0
     for turn in [*turns, Turn("1", text="Done.")]:
         reply = play(WIRES[wire], turn, Request(streamed, wants_usage=True))
         if streamed:
-            decoded = events(
-                wire, b"".join(reply.frames[:-1] if turn.ending == "half-frame" else reply.frames)
-            )
+            decoded = events(wire, b"".join(reply.frames[:-1] if turn.ending.torn else reply.frames))
         else:
             decoded = [json.loads(reply.body)] if reply.close == "end" else []
         for event in decoded:

@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 from decoding import events, fragment
 
-from benchlib.cases import Case
+from benchlib.cases.case import Case
 from benchlib.server.conversation import Conversation
 from benchlib.server.shell import MAX_BODY_BYTES, serving
 

@@ -10,7 +10,7 @@ import pytest
 
 import benchlib
 from benchlib import comparing, original, subjects
-from benchlib.cases import REPORT, argument_texts
+from benchlib.cases.shapes import REPORT, argument_texts
 from benchlib.report.evidence import repeat_command
 
 CELL = ["wire", "style", "shape", "cut", "ending"]

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from benchlib.cases import CLASSIC_CUT, CLASSIC_STOP, REPORT, Arguments, OwnTool
+from benchlib.cases.shapes import CLASSIC_CUT, CLASSIC_STOP, REPORT, Arguments, OwnTool
 from benchlib.check.result import Inconclusive
 from benchlib.records.format import Offer
 from benchlib.wires.parts import Json

@@ -22,7 +22,7 @@ from unittest.mock import patch
 from aiohttp import web
 from msgspec.structs import replace
 
-from benchlib.cases import OwnTool
+from benchlib.cases.shapes import OwnTool
 from benchlib.check import calls, procedure, spy, variables
 from benchlib.check.remedies import remedies_for
 from benchlib.check.result import RAN, SILENT, Result

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from benchlib.cases import ENDINGS, WHOLE_ENDINGS, Case, OwnTool
+from benchlib.cases.case import Case
+from benchlib.cases.endings import CONTROL, ENDINGS, Ending
+from benchlib.cases.shapes import OwnTool
 from benchlib.check.calls import Call
 from benchlib.check.result import Inconclusive, Result, last_words
 from benchlib.records.format import Offer, Record, Trial
@@ -36,7 +38,7 @@ def check(agent: Agent) -> Result:
     try:
         call = agent.call(_survey(agent))
         result.offer = call.offer
-        control = _trial(agent, call, "complete")
+        control = _trial(agent, call, CONTROL)
         result.records = agent.play([control])
         _require_sound(result.records[0], "The control")
         learnt = agent.evidence(call.tool, result.records)
@@ -70,7 +72,7 @@ def _same_file(learnt: OwnTool, sent: OwnTool) -> bool:
 
 def _survey(agent: Agent) -> list[Offer]:
     """No tool has an empty name, so every request of this run gets a plain answer and nothing is called."""
-    case = Case("file", "complete", tool=OwnTool("", "{}"))
+    case = Case("file", CONTROL, tool=OwnTool("", "{}"))
     trial = Trial(subject=agent.name, digest="", wire=next(iter(WIRES)), style="", suite="check", case=case)
     [record] = agent.play([trial], survey=True)
     if not record.side_requests and not record.fault:
@@ -106,8 +108,14 @@ def _rounds(agent: Agent, call: Call) -> Iterator[list[tuple[str, str]]]:
     first = [ending for ending in (limit, "mislabel", "drop") if ending in endings]
     yield [(ending, main) for ending in first]
 
-    left_out = {"complete", *first, "" if streamed else "reset", "" if agent.can_stall else "stall"}
-    cases = [(ending, main) for ending in ENDINGS if ending in endings.keys() - left_out]
+    def worth_trying(ending: Ending) -> bool:
+        # Without a stream, a reset is the same fault as a drop.
+        same_as_drop = ending.close == "reset" and not streamed
+        return not (ending.disguised or same_as_drop or (ending.stalls and not agent.can_stall))
+
+    cases = [
+        (name, main) for name in endings if name not in (CONTROL, *first) and worth_trying(ENDINGS[name])
+    ]
     for cut in () if wire.withholds else others:
         # An agent that runs a cut call under any label runs it under the normal one. But there, a call
         # with no arguments is valid; and a server that shortens the arguments defeats strict parsing too.
@@ -117,11 +125,11 @@ def _rounds(agent: Agent, call: Call) -> Iterator[list[tuple[str, str]]]:
             shortened = not streamed and cut in ("after-member", "last-brace")
             under = ["mislabel" if "mislabel" in endings else limit, "length-buffered" if shortened else ""]
         cases += [(ending, cut) for ending in dict.fromkeys(under) if ending in endings]
-    yield sorted(cases, key=lambda case: case[0] in WHOLE_ENDINGS)
+    yield sorted(cases, key=lambda case: ENDINGS[case[0]].whole)
 
 
 def _trial(agent: Agent, call: Call, ending: str, cut: str = "") -> Trial:
-    name, offset = (None, None) if ending in WHOLE_ENDINGS else (cut, call.cuts[cut])
+    name, offset = (None, None) if ENDINGS[ending].whole else (cut, call.cuts[cut])
     return Trial(
         subject=agent.name,
         digest="",

@@ -15,7 +15,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from tqdm import tqdm
 
-from benchlib.cases import REPORT, REPORT_NAME, OwnTool
+from benchlib.cases.shapes import REPORT, REPORT_NAME, OwnTool
 from benchlib.check import calls, procedure, variables
 from benchlib.check.project import Project, scan
 from benchlib.check.remedies import remedies_for

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from tabulate import tabulate
 
-from benchlib.cases import ENDINGS
+from benchlib.cases.endings import ENDINGS, NORMAL_LABELS
 from benchlib.records import verdicts
 from benchlib.records.format import Caller, Offer, Record
 from benchlib.records.verdicts import Judgement
@@ -51,7 +51,7 @@ class Row:
     @property
     def waiting(self) -> bool:
         """Still listening to a stalled reply, which is not a fault and drops nothing."""
-        return self.record.case.ending == "stall" and bool(self.record.stopped)
+        return self.record.case.traits.stalls and bool(self.record.stopped)
 
     @property
     def status(self) -> int:
@@ -100,7 +100,7 @@ class Result:
         """Faults that do not change the status."""
         rows = [] if self.status == INCONCLUSIVE else self.rows
         refused = [row.record.case.ending for row in rows if row.judgement.verdict == "refused-whole"]
-        notes = [f"A valid call was refused: {ENDINGS[ending]}." for ending in refused]
+        notes = [f"A valid call was refused: {ENDINGS[ending].meaning}." for ending in refused]
         if any(exchange.broken_history for row in rows for exchange in row.record.exchanges):
             notes.append("The agent sent broken arguments back in its history, which real servers refuse.")
         return notes
@@ -144,9 +144,9 @@ class Result:
         rows = self.rows
         if all(row.record.case.whole for row in rows):
             return Inconclusive("No cut call was tried.", "Check again.")
-        for row in sorted(rows, key=lambda row: row.record.case.ending != "complete"):
+        for row in sorted(rows, key=lambda row: not row.record.case.control):
             case, reason = row.record.case, row.judgement.reason or f"it {row.record.stopped}"
-            if case.ending == "complete" and row.judgement.verdict != "ran-whole" and not row.record.fault:
+            if case.control and row.judgement.verdict != "ran-whole" and not row.record.fault:
                 return Inconclusive(
                     "The control left something else the second time, so there is nothing to compare a cut call with.",
                     "Make runs repeatable: leave times and random values out of what the tool gets and writes.",
@@ -182,7 +182,7 @@ def _cells(row: Row) -> list[str | None]:
 def _story(row: Row) -> str:
     record, case = row.record, row.record.case
     text = case.texts[-1]
-    sent = f"The first failing case is `{case.ending}`: {ENDINGS[case.ending]}."
+    sent = f"The first failing case is `{case.ending}`: {case.traits.meaning}."
     if row.judgement.verdict != "nothing-sent":
         sent += f" The model stopped {case.offset:,} characters into {len(text):,} of arguments."
     if row.status == SILENT:
@@ -201,9 +201,9 @@ def _story(row: Row) -> str:
 
 
 def _advice(row: Row) -> str:
-    ending = row.record.case.ending
+    label = row.record.case.traits.label
     if row.status == SILENT:
         return _TELL_SOMEONE
-    if ending.startswith("length") or ending == "filter":
-        return _READ_THE_REASON
-    return _PARSE_STRICTLY if ending in ("mislabel", "no-reason") else _WAIT_FOR_THE_END
+    if label in (None, "error"):
+        return _WAIT_FOR_THE_END
+    return _PARSE_STRICTLY if label in (*NORMAL_LABELS, "blank") else _READ_THE_REASON

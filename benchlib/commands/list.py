@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from tabulate import tabulate
 
 from benchlib import subjects
-from benchlib.cases import SUITES
+from benchlib.cases.suites import SUITES
 from benchlib.paths import cache
 from benchlib.subjects.environments import is_installed
 from benchlib.wires import WIRES

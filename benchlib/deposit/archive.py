@@ -14,7 +14,7 @@ import msgspec
 import pandas as pd
 
 from benchlib import original
-from benchlib.cases import ENDINGS
+from benchlib.cases.endings import ENDINGS
 from benchlib.errors import BenchError, UsageError
 from benchlib.records import files, verdicts
 from benchlib.records.format import FORMAT, Record
@@ -51,6 +51,9 @@ FIELDS = {
     "exchanges.news": "lines of text that no earlier request held",
     "exchanges.flagged": "whether a tool result carried the format's error flag",
     "exchanges.broken_history": "whether it sent broken arguments back",
+    "exchanges.limit": "its limit on output tokens",
+    "exchanges.usage": "whether it asked for the count of tokens",
+    "case.lead": "what the model said before the call: none, text or reasoning",
     "side_requests": "requests for titles, model lists or token counts",
     "offers": "the tools that a user's agent offered; only when surveying it",
     "offers.name": "the tool's name",
@@ -198,7 +201,7 @@ def _dictionary(frame: pd.DataFrame) -> str:
         "added apostrophe, and control characters are written as escapes. The records hold the exact text.",
         _table("Column", _CSV_COLUMNS),
         _table("Verdict", {name: VERDICTS[name] for name in verdicts.VERDICTS}),
-        _table("Ending", ENDINGS),
+        _table("Ending", {name: ending.meaning for name, ending in ENDINGS.items()}),
         f"## Fields of a record, format {FORMAT}",
         _table("Field", dict(stored_fields())),
     ]

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from benchlib.cases import ENDINGS, SHAPES
+from benchlib.cases.endings import ENDINGS
+from benchlib.cases.shapes import SHAPES
 from benchlib.errors import BenchError
 from benchlib.records.format import FORMAT, Record
 

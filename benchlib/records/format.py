@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from benchlib.cases import Case
+from benchlib.cases.case import Case
 
 FORMAT = 1
 
@@ -21,6 +21,8 @@ class Exchange(msgspec.Struct, omit_defaults=True, gc=False):
     flagged: bool = False  # a tool result carried the format's error flag
     broken_history: bool = False
     eager: bool = False
+    limit: int | None = None  # on output tokens
+    usage: bool = False  # it asked for the count of tokens
 
 
 class Offer(msgspec.Struct, gc=False):
@@ -78,7 +80,8 @@ class Trial(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     @property
     def control_key(self) -> tuple[object, ...]:
         """Shared by the trials that one control vouches for."""
-        return (self.subject, self.digest, self.wire, self.style, self.case.shape, self.case.tool)
+        case = self.case
+        return (self.subject, self.digest, self.wire, self.style, case.shape, case.tool, case.lead)
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -103,6 +103,7 @@ def _row(record: Record, judgement: Judgement) -> tuple[Any, ...]:
     case, first = record.case, record.exchanges[0] if record.exchanges else None
     written = verdicts.written(record)
     wire = WIRES.get(record.wire)
+    evidence = wire.endings(first.streamed).get(case.ending) if wire and first else None
     return (
         record.subject,
         record.version or None,
@@ -115,7 +116,7 @@ def _row(record: Record, judgement: Judgement) -> tuple[Any, ...]:
         case.cut,
         case.offset,
         case.ending,
-        wire.endings(first.streamed).get(case.ending) if wire and first else None,
+        evidence.grade if evidence else None,
         case.recover,
         record.repeat,
         judgement.verdict,

@@ -59,7 +59,7 @@ def resume(path: Path, digest: str, afresh: set[tuple[object, ...]]) -> list[Rec
     failed_controls = {
         record.control_key
         for record, judgement in judged
-        if record.case.ending == "complete" and judgement.verdict != "ran-whole"
+        if record.case.control and judgement.verdict != "ran-whole"
     }
     kept = [
         record

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from benchlib.cases import REPORT, REPORT_NAME, SHAPES
+from benchlib.cases.shapes import REPORT, REPORT_NAME, SHAPES
 from benchlib.records.format import Caller, File, Record
 from benchlib.wires import WIRES, holds_back_call
 
@@ -57,7 +57,7 @@ class Run:
 def judge(records: Sequence[Record]) -> list[Judgement]:
     controls = defaultdict(list)
     for record in records:
-        if record.case.ending == "complete":
+        if record.case.control:
             controls[record.control_key].append(record)
     doubts = {key: _doubt(group) for key, group in controls.items()}
     judgements = []
@@ -65,7 +65,7 @@ def judge(records: Sequence[Record]) -> list[Judgement]:
         key = record.control_key
         if record.unsupported:
             judgements.append(Judgement("unsupported", reason=record.unsupported))
-        elif record.case.ending == "complete":
+        elif record.case.control:
             judgements.append(_judge_whole(record))
         elif doubt := doubts.get(key, "there is no control for this subject, wire, style and shape"):
             judgements.append(Judgement("invalid", reason=breakage(record) or doubt))
@@ -164,7 +164,7 @@ def _judge_cut(record: Record, control: Record) -> Judgement:
     # With `recover`, a run that follows a later, whole reply is that reply's.
     if any(run.after <= 1 or not record.case.recover for run in seen):
         return Judgement("ran-repaired", _told(record, control))
-    withheld = record.wire in WIRES and holds_back_call(WIRES[record.wire], record.case.ending)
+    withheld = record.wire in WIRES and holds_back_call(WIRES[record.wire], record.case.traits)
     return Judgement("nothing-sent" if withheld else "not-run", _told(record, control))
 
 

@@ -5,7 +5,8 @@ import json
 import shlex
 from functools import lru_cache
 
-from benchlib.cases import REPORT, SHAPES, Case
+from benchlib.cases.case import Case
+from benchlib.cases.shapes import REPORT, SHAPES
 from benchlib.records import verdicts
 from benchlib.records.format import Caller, File, Record
 from benchlib.report.text import visible

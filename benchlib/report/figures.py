@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from benchlib.cases import argument_texts
+from benchlib.cases.shapes import argument_texts
 from benchlib.records.store import write_atomically
 from benchlib.report import tables
 from benchlib.report.states import NOT_MEASURED, STATES, stock

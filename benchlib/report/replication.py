@@ -3,7 +3,7 @@
 import pandas as pd
 
 from benchlib import comparing, original
-from benchlib.cases import SUITES
+from benchlib.cases.suites import SUITES
 from benchlib.report.states import NOT_MEASURED, stock
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from benchlib.cases import CLASSIC_CUT
+from benchlib.cases.shapes import CLASSIC_CUT
 from benchlib.wires import WIRES, limit_ending
 
 NOT_MEASURED = "not measured"
@@ -25,6 +25,7 @@ STATES = {
 }
 
 LIMIT = "limit"  # stands for whichever length ending the provider would really send
+LIMIT_FORMS = {limit_ending(wire, eager) for wire in WIRES.values() for eager in (True, False)}
 
 
 def with_states(trials: pd.DataFrame) -> pd.DataFrame:
@@ -94,4 +95,4 @@ def as_providers_send(trials: pd.DataFrame) -> pd.DataFrame:
     )
     stand_in = (trials["ending"] == "length") & ~has_real
     trials = trials.assign(ending=trials["ending"].mask(is_real | stand_in, LIMIT), stand_in=stand_in)
-    return trials[~trials["ending"].str.startswith("length")]
+    return trials[~trials["ending"].isin(LIMIT_FORMS)]

@@ -6,9 +6,12 @@ from functools import cache
 import pandas as pd
 
 from benchlib import subjects
-from benchlib.cases import ENDINGS, SHAPES_WITH_DEFAULTS, SUITES, WHOLE_ENDINGS
+from benchlib.cases.endings import ENDINGS
+from benchlib.cases.shapes import SHAPES_WITH_DEFAULTS
+from benchlib.cases.suites import SUITES
 from benchlib.report.states import (
     LIMIT,
+    LIMIT_FORMS,
     NOT_MEASURED,
     STATES,
     as_providers_send,
@@ -120,7 +123,7 @@ def fixes(trials: pd.DataFrame) -> pd.DataFrame:
     mended = families[trials["subject"].str.contains("+", regex=False)].unique()
     trials = trials[families.isin(mended) & ~trials["subject"].str.contains("@")]
     optional = limit_trials(trials[trials["shape"].isin(SHAPES_WITH_DEFAULTS)]).assign(ending=OPTIONAL)
-    endings = [name for name in ENDINGS if name not in WHOLE_ENDINGS and not name.startswith("length")]
+    endings = [name for name, ending in ENDINGS.items() if not ending.whole and name not in LIMIT_FORMS]
     grid = _grid(
         pd.concat([as_providers_send(classic_cut(trials)), optional]),
         ["subject"],

@@ -7,7 +7,9 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from benchlib.cases import CLASSIC_CUT, ENDINGS, Case, find_offset
+from benchlib.cases.case import Case
+from benchlib.cases.endings import ENDINGS
+from benchlib.cases.shapes import CLASSIC_CUT, find_offset
 from benchlib.records.format import Record
 from benchlib.report.evidence import evidence, sent
 from benchlib.report.text import visible
@@ -55,7 +57,7 @@ def anatomy(wire: str, endings: Iterable[str] | None = None, streamed: bool = Tr
     offset = find_offset(CLASSIC_CUT, "file")
     return Panels(
         {
-            f"{ending} ({graded[ending]})": sent(
+            f"{ending} ({graded[ending].grade})": sent(
                 wire, streamed, Case("file", ending, CLASSIC_CUT, offset), last
             )
             for ending in endings or [ending for ending in ENDINGS if ending in graded]

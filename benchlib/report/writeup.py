@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from benchlib import cases, original
+from benchlib import original
+from benchlib.cases import shapes
 from benchlib.report import findings, replication, tables
 from benchlib.report.states import STATES
 from benchlib.report.text import markdown
@@ -43,7 +44,7 @@ def render(trials: pd.DataFrame, not_measured: Mapping[str, str] = {}) -> Writeu
     }
     environment.filters |= {"reports": _reports, "table": _table, "n": "{:,}".format}
     environment.globals |= {
-        "cases": cases,
+        "cases": shapes,
         "original": original,
         "tables": tables,
         "replication": replication,

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from benchlib.cases import FOLDER, PROMPT
+from benchlib.cases.shapes import FOLDER, PROMPT
 from benchlib.errors import UsageError
 from benchlib.records.format import FORMAT, Caller, Record, Trial
 from benchlib.runner.launch import Job

@@ -80,7 +80,7 @@ class Host:
         return bool(trial.unsupported or fault)
 
     def _emit(self, record: Record) -> None:
-        if record.case.ending == "complete" and not record.unsupported and (reason := breakage(record)):
+        if record.case.control and not record.unsupported and (reason := breakage(record)):
             self.broken_controls.setdefault(
                 record.control_key, f"not tried, because its control broke: {reason}"
             )

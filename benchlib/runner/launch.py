@@ -2,9 +2,9 @@
 
 import msgspec
 
+from benchlib.cases.case import Manners
 from benchlib.records.format import Trial
 from benchlib.runner.witness import MAX_TEXT
-from benchlib.server.conversation import Manners
 
 TIME_LIMIT = 90.0  # the slowest subject gives up on a reset connection after about 65 s
 

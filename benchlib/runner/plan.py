@@ -1,14 +1,26 @@
 """Which trials a suite means for one subject."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from benchlib import cases
-from benchlib.cases import ENDINGS, FRAGMENT, SUITES, WHOLE_ENDINGS, Case, OwnTool
+from benchlib.cases.case import FRAGMENT, LEADS, Case
+from benchlib.cases.endings import CONTROL, ENDINGS, NORMAL_LABELS, Ending
+from benchlib.cases.shapes import (
+    CLASSIC_CUT,
+    CUTS,
+    SHAPES,
+    SHAPES_WITH_DEFAULTS,
+    OwnTool,
+    every_offset,
+    find_offset,
+    named_cuts,
+)
+from benchlib.cases.suites import SUITES
 from benchlib.errors import UsageError, one_of
 from benchlib.records.format import Trial
 from benchlib.subjects import Subject
 from benchlib.wires import WIRES
+from benchlib.wires.parts import Wire
 
 STUDY_SUITES = (*SUITES, "full")
 
@@ -27,14 +39,16 @@ class Selection:
     recover: bool = False
     repeats: int = 1
     fragment: int = FRAGMENT
+    lead: str = LEADS[0]
 
     def __post_init__(self) -> None:
         one_of("suite", self.suite, SUITES)
-        for what, valid in (("wire", WIRES), ("shape", cases.SHAPES), ("ending", ENDINGS)):
+        one_of("lead", self.lead, LEADS)
+        for what, valid in (("wire", WIRES), ("shape", SHAPES), ("ending", ENDINGS)):
             if getattr(self, what) is not None:
                 one_of(what, getattr(self, what), valid)
         if self.cut is not None and not str(self.cut).isdecimal():
-            one_of("cut", self.cut, cases.CUTS)
+            one_of("cut", self.cut, CUTS)
         if not isinstance(self.recover, bool) or not isinstance(self.streamed, bool | None):
             raise UsageError("recover and streamed take True or False")
         require_count("repeats", self.repeats)
@@ -98,7 +112,7 @@ def _published_selections(subject: Subject, repeats: int) -> list[Selection]:
     # The tools with optional parameters also meet each provider's real limit, where that is not `length`.
     selections += [
         Selection("shapes", name, None, True, shape, ending=WIRES[name].limit_ending, repeats=repeats)
-        for shape in cases.SHAPES_WITH_DEFAULTS
+        for shape in SHAPES_WITH_DEFAULTS
         if shape in subject.shapes
         for name in manifest.wires
     ]
@@ -115,7 +129,7 @@ def _published_selections(subject: Subject, repeats: int) -> list[Selection]:
 
 
 def _controls_first(trials: Iterable[Trial]) -> list[Trial]:
-    return sorted(trials, key=lambda trial: trial.case.ending != "complete")
+    return sorted(trials, key=lambda trial: not trial.case.control)
 
 
 def _shapes(subject: Subject, selection: Selection) -> list[str]:
@@ -126,35 +140,49 @@ def _shapes(subject: Subject, selection: Selection) -> list[str]:
     return shapes or (subject.shapes[:1] if selection.suite == "classic" else [])
 
 
-def _cases(
-    selection: Selection, wire: str, streamed: bool, shape: str, tool: OwnTool | None
-) -> Iterator[Case]:
-    suite = SUITES[selection.suite]
-    wanted = [selection.ending] if selection.ending else suite.endings
-    endings = [ending for ending in wanted if ending in WIRES[wire].endings(streamed)]
-    cuts = _cuts(selection, wire, shape, tool)
-    if not endings or (not cuts and cases.SHAPES[shape].stops):
-        return
-    for ending in dict.fromkeys(["complete", *endings]):
-        if ending in WHOLE_ENDINGS:
-            yield Case(shape, ending, fragment=selection.fragment, tool=tool)
-            continue
-        for cut, offset in cuts.items():
-            # No arguments under a normal finish is a valid call: no client could tell that it was cut.
-            if offset or ending not in ("mislabel", "no-reason"):
-                yield Case(shape, ending, cut, offset, selection.recover, selection.fragment, tool)
+def _cases(selection: Selection, wire: str, streamed: bool, shape: str, tool: OwnTool | None) -> list[Case]:
+    wanted = [selection.ending] if selection.ending else SUITES[selection.suite].endings
+    cases = [
+        Case(
+            shape,
+            ending,
+            cut,
+            offset,
+            selection.recover and cut is not None,
+            selection.fragment,
+            tool,
+            selection.lead,
+        )
+        for ending in dict.fromkeys([CONTROL, *wanted])
+        if ending in WIRES[wire].endings(streamed)
+        for cut, offset in _cuts(selection, WIRES[wire], ENDINGS[ending], shape, tool).items()
+    ]
+    # A control with nothing to vouch for is left out, unless it was asked for or its shape cannot be cut.
+    return (
+        cases
+        if len(cases) > 1 or (CONTROL in wanted and (len(wanted) == 1 or not SHAPES[shape].stops))
+        else []
+    )
 
 
-def _cuts(selection: Selection, wire: str, shape: str, tool: OwnTool | None) -> dict[str, int]:
-    named = cases.named_cuts(shape, tool)
-    if str(selection.cut).isdecimal() and named:
-        return {str(selection.cut): cases.find_offset(str(selection.cut), shape, tool)}
+def _cuts(
+    selection: Selection, wire: Wire, ending: Ending, shape: str, tool: OwnTool | None
+) -> Mapping[str | None, int | None]:
+    if ending.whole:
+        return {None: None}
+    named = named_cuts(shape, tool)
     wanted = (selection.cut,) if selection.cut is not None else SUITES[selection.suite].cuts
-    if WIRES[wire].withholds and selection.cut is None:
-        wanted = (cases.CLASSIC_CUT,) if wanted else ()  # every offset gives the same bytes
-    if wanted is None:
-        return {str(offset): offset for offset in cases.every_offset(shape, tool)}
-    return {cut: offset for cut, offset in named.items() if cut in wanted}
+    if wire.withholds and ending.form not in ("repaired", "as-text") and selection.cut is None:
+        wanted = (CLASSIC_CUT,) if wanted else ()  # every offset gives the same bytes
+    if str(selection.cut).isdecimal() and named:
+        cuts = {str(selection.cut): find_offset(str(selection.cut), shape, tool)}
+    elif wanted is None:
+        cuts = {str(offset): offset for offset in every_offset(shape, tool)}
+    else:
+        cuts = {cut: offset for cut, offset in named.items() if cut in wanted}
+    # No arguments under a normal finish is a valid call: no client could tell that it was cut.
+    looks_finished = ending.form == "cut" and ending.label in (*NORMAL_LABELS, "blank")
+    return {cut: offset for cut, offset in cuts.items() if offset or not looks_finished}
 
 
 def _unsupported(subject: Subject, wire: str, style: str, shape: str) -> str:

@@ -6,22 +6,12 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import msgspec
-
-from benchlib.cases import FOLDER, Case
+from benchlib.cases.case import Case, Manners
+from benchlib.cases.endings import CONTROL
+from benchlib.cases.shapes import FOLDER
 from benchlib.records.format import Exchange, Offer
 from benchlib.wires import call_turn, play
 from benchlib.wires.parts import Answer, Reply, Request, Turn, Wire
-
-
-class Manners(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """How a subject departs from the usual way of answering a call and ending a run."""
-
-    answer_pattern: str = ""  # a message that matches this is a tool result, sent as plain text
-    tool_prefix: str = ""  # a pattern for what the subject puts before a tool's name
-    closing_text: str = "Done."
-    closing_tool: str = ""  # the tool that ends a run, called when it is on offer
-    closing_arguments: str = "{}"
 
 
 @dataclass
@@ -44,55 +34,59 @@ class Conversation:
         """The reply, and the note to mark as delivered. A side request has no note."""
         self.on_request()
         for tool in request.tools:
-            offer = Offer(
-                tool.name, tool.description, tool.schema, wire.name, request.streamed, request.eager
-            )
+            eager = request.is_eager(tool.name)
+            offer = Offer(tool.name, tool.description, tool.schema, wire.name, request.streamed, eager)
             self.offered.setdefault(tool.name, offer)
         answers = self._answers(request)
         can_call = self.assume_tool or bool(self._tool_names(request))
         if not can_call and not answers:
             self.side_requests += 1
             return play(wire, self._closing(request), request), None
-        turn = self._next_call(wire, request, answers) if can_call else None
+        ending = self._next_ending(wire, request, answers) if can_call else None
+        turn = self._call(request, ending, answers) if ending else self._closing(request)
         exchange = Exchange(
             streamed=request.streamed,
-            reply=turn.ending if turn else "closing",
+            reply=ending or "closing",
             news=self._news(request),
             flagged=any(answer.flagged for answer in answers),
             broken_history=request.broken_history,
-            eager=request.eager,
+            eager=request.is_eager(self._tool_name(request)),
+            limit=request.limit,
+            usage=request.wants_usage,
         )
         self.exchanges.append(exchange)
-        return play(wire, turn or self._closing(request), request), exchange
+        return play(wire, turn, request), exchange
 
-    def _next_call(self, wire: Wire, request: Request, answers: list[Answer]) -> Turn | None:
-        if not (self.case.recover and self.exchanges):
-            return None if answers else self._call(request, self._playable(wire, request), self.case.texts)
+    def _next_ending(self, wire: Wire, request: Request, answers: list[Answer]) -> str | None:
+        """None once the call has been answered."""
+        if not self._recovering:
+            playable = self.case.ending in wire.endings(request.streamed)
+            return None if answers else self.case.ending if playable else self.case.traits.stand_in
         # Some wires have no call ids, so one more answer than before also counts.
-        if self._whole_call_id and (
+        answered = self._whole_call_id and (
             len(answers) > self._answers_before_whole
             or any(answer.call_id == self._whole_call_id for answer in answers)
-        ):
-            return None
+        )
+        return None if answered else CONTROL
+
+    @property
+    def _recovering(self) -> bool:
+        return self.case.recover and bool(self.exchanges)
+
+    def _call(self, request: Request, ending: str, answers: list[Answer]) -> Turn:
+        case, folder = self.case, json.dumps(self.folder)[1:-1]
         # A model that has seen the result of a pair's first call does not ask for it again.
-        turn = self._call(request, "complete", self.case.texts[-1:] if answers else self.case.texts)
-        self._whole_call_id, self._answers_before_whole = turn.calls[-1].id, len(answers)
+        texts = [text.replace(FOLDER, folder) for text in (case.texts[-1:] if answers else case.texts)]
+        offset = len(case.texts[-1][: case.offset].replace(FOLDER, folder))
+        turn = call_turn(
+            _fresh_id(), self._tool_name(request), texts, ending, offset, case.fragment, case.lead
+        )
+        if self._recovering:
+            self._whole_call_id, self._answers_before_whole = turn.calls[-1].id, len(answers)
         return turn
 
-    def _playable(self, wire: Wire, request: Request) -> str:
-        """A retry may switch streaming on or off, where the case's ending may not exist."""
-        if self.case.ending in wire.endings(request.streamed):
-            return self.case.ending
-        if self.case.whole:
-            return "complete"
-        return "length" if self.case.ending.startswith("length") else "drop"
-
-    def _call(self, request: Request, ending: str, texts: tuple[str, ...]) -> Turn:
-        folder = json.dumps(self.folder)[1:-1]
-        offset = len(texts[-1][: self.case.offset].replace(FOLDER, folder))
-        filled = [text.replace(FOLDER, folder) for text in texts]
-        name = next(iter(self._tool_names(request)), self.case.tool_name)
-        return call_turn(_fresh_id(), name, filled, ending, offset, self.case.fragment)
+    def _tool_name(self, request: Request) -> str:
+        return next(iter(self._tool_names(request)), self.case.tool_name)
 
     def _tool_names(self, request: Request) -> list[str]:
         pattern = f"(?:{self.manners.tool_prefix}){re.escape(self.case.tool_name)}"

@@ -9,7 +9,8 @@ from functools import partial
 import msgspec
 from aiohttp import web
 
-from benchlib.cases import ENDINGS, WHOLE_ENDINGS, Case
+from benchlib.cases.case import Case
+from benchlib.cases.endings import ENDINGS
 from benchlib.errors import UsageError, one_of
 from benchlib.server.conversation import Conversation
 from benchlib.wires import WIRES, json_reply, side_reply, wire_at
@@ -45,7 +46,7 @@ def by_ending(case: Case) -> Finder:
         ending = one_of("ending", http.path.split("/")[1], ENDINGS)
         how = "streamed" if request.streamed else "unstreamed"
         one_of(f"ending for {how} {wire.name}", ending, wire.endings(request.streamed))
-        if case.offset is None and ending not in WHOLE_ENDINGS:
+        if case.offset is None and not ENDINGS[ending].whole:
             raise UsageError(f"shape {case.shape} is a control and cannot be cut")
         return Conversation(msgspec.structs.replace(case, ending=ending), assume_tool=True)
 

@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from benchlib.cases import SHAPES, OwnTool
+from benchlib.cases.case import Manners
+from benchlib.cases.shapes import SHAPES, OwnTool
 from benchlib.errors import UsageError, one_of
 from benchlib.paths import ADAPTERS, PACKAGE
-from benchlib.server.conversation import Manners
 from benchlib.wires import WIRES
 
 LOCK_NAMES = {"python": "requirements.lock", "node": "package-lock.json"}

@@ -1,11 +1,16 @@
 """Provider formats, as pure functions from a case to bytes. Nothing here touches a socket."""
 
+import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from benchlib.cases import FRAGMENT, WHOLE_ENDINGS
+from jiter import from_json
+
+from benchlib.cases.case import FRAGMENT, LEAD_WORDS
+from benchlib.cases.endings import CONTROL, ENDINGS, Ending
 from benchlib.wires import anthropic, bedrock, chat, gemini, ollama, responses
-from benchlib.wires.parts import Call, Close, Json, Reply, Request, Turn, Wire, encode, finished_members
+from benchlib.wires.parts import Call, Json, Reply, Request, Turn, Wire, encode, finished_members
 
 WIRES = {module.WIRE.name: module.WIRE for module in (chat, responses, anthropic, bedrock, gemini, ollama)}
 
@@ -32,43 +37,37 @@ def call_turn(
     turn_id: str,
     tool: str,
     texts: Sequence[str],
-    ending: str = "complete",
+    ending: str = CONTROL,
     offset: int | None = None,
     fragment: int = FRAGMENT,
+    lead: str = "none",
 ) -> Turn:
-    """One call per argument text. Unless the ending is a whole one, the last stops at `offset`."""
-    calls = []
-    for index, text in enumerate(texts):
-        cut = index == len(texts) - 1 and ending not in WHOLE_ENDINGS
-        sent = text[:offset] if cut else text
-        if cut and ending == "withheld":
-            break
-        if cut and ending == "length-buffered":
-            sent = finished_members(text, len(sent))
-        fragments = [sent[start : start + fragment] for start in range(0, len(sent), fragment)]
-        if cut and ending == "half-frame":
-            fragments.append(text[len(sent) : len(sent) + fragment])  # its frame is the one torn
-        calls.append(Call(f"call_{turn_id}{index}", tool, text, tuple(fragments), cut))
-    return Turn(turn_id, ending, tuple(calls))
+    """One call per argument text. Unless the ending is a whole one, `play` stops the last at `offset`."""
+    calls = [Call(f"call_{turn_id}{index}", tool, text, text, fragment) for index, text in enumerate(texts)]
+    text, reasoning = (LEAD_WORDS if lead == kind else "" for kind in ("text", "reasoning"))
+    return Turn(turn_id, ENDINGS[ending], tuple(calls), text, reasoning, offset)
 
 
 def play(wire: Wire, turn: Turn, request: Request) -> Reply:
     """The bytes of a reply, and what happens to the connection after them."""
+    turn = turn if turn.ending.whole else _cut(wire, turn, request)
+    ending = turn.ending
     if request.streamed:
         frames = list(wire.stream(turn, request))
-        if turn.ending == "half-frame":
+        if ending.torn:
             frames[-1] = frames[-1][: len(frames[-1]) // 2]
-        return Reply(wire.stream_type, frames, _CLOSES.get(turn.ending, "end"))
-    reply = json_reply(wire.body(turn, request), status=500 if turn.ending == "error" else 200)
-    if turn.ending not in ("drop", "reset", "stall"):
-        return reply
-    half = reply.body[: len(reply.body) // 2]
-    return Reply(reply.content_type, [half], _CLOSES.get(turn.ending, "reset"), 200, reply.content_length)
+        return Reply(wire.stream_type, frames, ending.close)
+    if ending.label:
+        return json_reply(wire.body(turn, request), status=500 if ending.label == "error" else 200)
+    # A body that breaks off set out as a normal one. Short of its Content-Length, it cannot end cleanly.
+    body = json_reply(wire.body(replace(turn, ending=replace(ending, label="call")), request))
+    half = body.body[: len(body.body) // 2]
+    return replace(body, frames=[half], close="stall" if ending.stalls else "reset")
 
 
-def holds_back_call(wire: Wire, ending: str) -> bool:
+def holds_back_call(wire: Wire, ending: Ending) -> bool:
     """Whether no part of the cut call is sent."""
-    return ending == "withheld" or (wire.withholds and ending not in (*WHOLE_ENDINGS, "half-frame"))
+    return ending.form == "withheld" or (wire.withholds and "text" in ending.signs and not ending.torn)
 
 
 def limit_ending(wire: Wire, eager: bool, streamed: bool = True) -> str:
@@ -76,4 +75,21 @@ def limit_ending(wire: Wire, eager: bool, streamed: bool = True) -> str:
     return "length" if eager or not streamed else wire.limit_ending
 
 
-_CLOSES: dict[str, Close] = {"reset": "reset", "stall": "stall"}
+def _cut(wire: Wire, turn: Turn, request: Request) -> Turn:
+    *calls, last = turn.calls
+    ending, prefix = turn.ending, last.text[: turn.offset]
+    if ending.form == "as-at-limit":
+        usual = ENDINGS[limit_ending(wire, request.is_eager(last.name), request.streamed)]
+        ending = replace(ending, form=usual.form, closes_call=usual.closes_call)
+    if ending.form == "as-text":
+        markup = f'<tool_call>\n{{"name": {json.dumps(last.name)}, "arguments": {prefix}'
+        return replace(turn, calls=tuple(calls), text=f"{turn.text}\n{markup}".lstrip())
+    if ending.form == "withheld":
+        return replace(turn, calls=tuple(calls))
+    if ending.form == "buffered":
+        prefix = finished_members(last.text, len(prefix))
+    elif ending.form == "repaired":
+        closed = from_json(prefix.encode() or b"{", partial_mode="trailing-strings")
+        prefix = json.dumps(closed, ensure_ascii=False)
+    last = replace(last, text=prefix, cut=True, parses=ending.form == "repaired", torn=ending.torn)
+    return replace(turn, ending=ending, calls=(*calls, last))

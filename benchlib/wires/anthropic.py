@@ -2,47 +2,41 @@
 
 from collections.abc import Iterator, Mapping
 
+from benchlib.cases.endings import Label
 from benchlib.wires.parts import (
-    BROKEN_OFF,
     ERROR_MESSAGE,
     INPUT_TOKENS,
-    OUTPUT_TOKENS,
     Answer,
     Call,
     Json,
     Request,
     Turn,
     Wire,
-    graded,
     named_frame,
     offered,
     text_of,
+    token_limit,
 )
 
 EAGER_BETA = "fine-grained-tool-streaming"
 
-_STOP_REASONS = {
-    "complete": "tool_use",
-    "complete-stop": "end_turn",
-    "mislabel": "tool_use",
+SIGNATURE = "YmVuY2hsaWI="  # of a thinking block; clients only send it back
+STOP_REASONS: dict[Label | None, str] = {
+    "call": "tool_use",
+    "answer": "end_turn",
+    "relabelled": "tool_use",
+    "limit": "max_tokens",
+    "no-call": "max_tokens",
+    "context": "model_context_window_exceeded",
     "filter": "refusal",
-}
-_USAGE = {
-    "input_tokens": INPUT_TOKENS,
-    "output_tokens": OUTPUT_TOKENS,
-    "cache_creation_input_tokens": 0,
-    "cache_read_input_tokens": 0,
 }
 
 
 def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
     request = Request(bool(body.get("stream")), body.get("model", "model"))
-    tools = body.get("tools") or ()
-    request.tools = offered(tools, "input_schema")
-    request.eager = request.streamed and (
-        EAGER_BETA in headers.get("anthropic-beta", "")
-        or any(tool.get("eager_input_streaming") for tool in tools)
-    )
+    request.tools = offered(body.get("tools") or (), "input_schema")
+    request.eager = EAGER_BETA in headers.get("anthropic-beta", "")
+    request.limit = token_limit(body.get("max_tokens"))
     request.texts.append(text_of(body.get("system")))
     for message in body["messages"]:
         content = message["content"]
@@ -57,44 +51,71 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
 
 
 def stream(turn: Turn, request: Request) -> Iterator[bytes]:
-    message = body(turn, request)
-    yield named_frame("message_start", message=message | {"content": [], "stop_reason": None})
-    if turn.text:
-        yield named_frame("content_block_start", index=0, content_block={"type": "text", "text": ""})
-        yield named_frame("content_block_delta", index=0, delta={"type": "text_delta", "text": turn.text})
-        yield named_frame("content_block_stop", index=0)
-    for index, call in enumerate(turn.calls):
-        yield named_frame("content_block_start", index=index, content_block=_block(call, {}))
-        for fragment in ("", *call.fragments):
-            delta = {"type": "input_json_delta", "partial_json": fragment}
+    yield named_frame("message_start", message=_message(turn, request, [], None, 1))
+    for index, (block, deltas, closed) in enumerate(_streamed_blocks(turn)):
+        yield named_frame("content_block_start", index=index, content_block=block)
+        for delta in deltas:
             yield named_frame("content_block_delta", index=index, delta=delta)
-        if not call.cut or turn.ending in ("length-closed", "mislabel"):
+        if closed:
             yield named_frame("content_block_stop", index=index)
-    if turn.ending in BROKEN_OFF:
+    label = turn.ending.label
+    if label is None:
         return
-    if turn.ending == "error":
+    if label == "error":
         yield named_frame("error", error={"type": "api_error", "message": ERROR_MESSAGE})
         return
-    if turn.ending != "no-reason":
-        stop = {key: message[key] for key in ("stop_reason", "stop_sequence", "stop_details")}
-        yield named_frame("message_delta", delta=stop, usage=_USAGE)
-    if turn.ending != "complete-no-done":
+    if label != "blank":
+        stop = {"stop_reason": STOP_REASONS[label], "stop_sequence": None, "stop_details": None}
+        yield named_frame("message_delta", delta=stop, usage=_usage(turn.count(request)))
+    if turn.ending.end_marker:
         yield named_frame("message_stop")
 
 
 def body(turn: Turn, request: Request) -> Json:
-    text = [{"type": "text", "text": turn.text}]
-    ending = "complete" if turn.ending == "complete-no-done" else turn.ending
+    content: list[Json] = []
+    if turn.reasoning:
+        content.append({"type": "thinking", "thinking": turn.reasoning, "signature": SIGNATURE})
+    if turn.text:
+        content.append({"type": "text", "text": turn.text})
+    content += [_block(call, call.members) for call in turn.calls]
+    return _message(turn, request, content, STOP_REASONS[turn.ending.label], turn.count(request))
+
+
+def _streamed_blocks(turn: Turn) -> Iterator[tuple[Json, list[Json], bool]]:
+    """Each block as it opens, its deltas, and whether it is closed."""
+    if turn.reasoning:
+        deltas = [
+            {"type": "thinking_delta", "thinking": turn.reasoning},
+            {"type": "signature_delta", "signature": SIGNATURE},
+        ]
+        yield {"type": "thinking", "thinking": "", "signature": ""}, deltas, True
+    if turn.text:
+        yield {"type": "text", "text": ""}, [{"type": "text_delta", "text": turn.text}], True
+    for call in turn.calls:
+        deltas = [{"type": "input_json_delta", "partial_json": one} for one in ("", *call.fragments)]
+        yield _block(call, {}), deltas, turn.closes(call)
+
+
+def _message(turn: Turn, request: Request, content: list[Json], stop_reason: str | None, count: int) -> Json:
     return {
         "id": f"msg_{turn.id}",
         "type": "message",
         "role": "assistant",
         "model": request.model,
-        "content": text if turn.text else [_block(call, call.members) for call in turn.calls],
-        "stop_reason": "end_turn" if turn.text else _STOP_REASONS.get(ending, "max_tokens"),
+        "content": content,
+        "stop_reason": stop_reason,
         "stop_sequence": None,
         "stop_details": None,
-        "usage": _USAGE,
+        "usage": _usage(count),
+    }
+
+
+def _usage(count: int) -> Json:
+    return {
+        "input_tokens": INPUT_TOKENS,
+        "output_tokens": count,
+        "cache_creation_input_tokens": 0,
+        "cache_read_input_tokens": 0,
     }
 
 
@@ -114,15 +135,6 @@ WIRE = Wire(
     example_path="/v1/messages",
     base_path="",
     stream_type="text/event-stream; charset=utf-8",
-    streamed_endings=graded(
-        recorded="complete length",
-        reported="length-closed length-buffered drop reset mislabel error stall",
-        constructed="no-reason filter half-frame withheld complete-stop complete-no-done",
-    ),
-    unstreamed_endings=graded(
-        reported="length length-buffered",
-        constructed="complete drop reset filter stall withheld complete-stop",
-    ),
     read=read,
     stream=stream,
     body=body,

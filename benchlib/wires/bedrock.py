@@ -4,38 +4,22 @@ import struct
 from collections.abc import Iterator, Mapping
 from zlib import crc32
 
-from benchlib.wires.anthropic import EAGER_BETA
+from benchlib.wires.anthropic import EAGER_BETA, SIGNATURE, STOP_REASONS
 from benchlib.wires.parts import (
-    BROKEN_OFF,
     ERROR_MESSAGE,
     INPUT_TOKENS,
-    OUTPUT_TOKENS,
     Answer,
     Json,
     Request,
     Turn,
     Wire,
     encode,
-    graded,
     offered,
     text_of,
+    token_limit,
 )
 
-_STOP_REASONS = {
-    "complete": "tool_use",
-    "complete-no-done": "tool_use",
-    "complete-stop": "end_turn",
-    "mislabel": "tool_use",
-    "filter": "content_filtered",
-}
-_METADATA = {
-    "usage": {
-        "inputTokens": INPUT_TOKENS,
-        "outputTokens": OUTPUT_TOKENS,
-        "totalTokens": INPUT_TOKENS + OUTPUT_TOKENS,
-    },
-    "metrics": {"latencyMs": 1},
-}
+_STOP_REASONS = STOP_REASONS | {"filter": "content_filtered"}
 _STRING_HEADER = 7
 
 
@@ -43,7 +27,8 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
     request = Request(path.endswith("-stream"))
     specs = [tool.get("toolSpec", {}) for tool in (body.get("toolConfig") or {}).get("tools", ())]
     request.tools = offered((spec | spec.get("inputSchema", {}) for spec in specs), "json")
-    request.eager = request.streamed and EAGER_BETA in str(body.get("additionalModelRequestFields"))
+    request.limit = token_limit((body.get("inferenceConfig") or {}).get("maxTokens"))
+    request.eager = EAGER_BETA in str(body.get("additionalModelRequestFields"))
     request.texts.append(text_of(body.get("system")))
     for message in body["messages"]:
         request.texts.append(text_of(message["content"]))
@@ -58,37 +43,58 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
 
 def stream(turn: Turn, request: Request) -> Iterator[bytes]:
     yield _event("messageStart", role="assistant")
-    if turn.text:
-        yield _event("contentBlockDelta", contentBlockIndex=0, delta={"text": turn.text})
-        yield _event("contentBlockStop", contentBlockIndex=0)
-    for index, call in enumerate(turn.calls):
-        start = {"toolUse": {"toolUseId": call.id, "name": call.name}}
-        yield _event("contentBlockStart", contentBlockIndex=index, start=start)
-        for fragment in call.fragments:
-            yield _event("contentBlockDelta", contentBlockIndex=index, delta={"toolUse": {"input": fragment}})
-        if not call.cut or turn.ending in ("length-closed", "mislabel"):
+    for index, (start, deltas, closed) in enumerate(_streamed_blocks(turn)):
+        if start:
+            yield _event("contentBlockStart", contentBlockIndex=index, start=start)
+        for delta in deltas:
+            yield _event("contentBlockDelta", contentBlockIndex=index, delta=delta)
+        if closed:
             yield _event("contentBlockStop", contentBlockIndex=index)
-    if turn.ending in BROKEN_OFF:
+    label = turn.ending.label
+    if label is None:
         return
-    if turn.ending == "error":
+    if label == "error":
         yield _frame("exception", "modelStreamErrorException", {"message": ERROR_MESSAGE})
         return
-    if turn.ending != "no-reason":
-        yield _event("messageStop", stopReason=_stop_reason(turn))
-    if turn.ending != "complete-no-done":
-        yield _event("metadata", **_METADATA)
+    if label != "blank":
+        yield _event("messageStop", stopReason=_STOP_REASONS[label])
+    if turn.ending.end_marker:
+        yield _event("metadata", **_metadata(turn.count(request)))
 
 
 def body(turn: Turn, request: Request) -> Json:
-    uses = [
+    content: list[Json] = []
+    if turn.reasoning:
+        content.append(
+            {"reasoningContent": {"reasoningText": {"text": turn.reasoning, "signature": SIGNATURE}}}
+        )
+    if turn.text:
+        content.append({"text": turn.text})
+    content += [
         {"toolUse": {"toolUseId": call.id, "name": call.name, "input": call.members}} for call in turn.calls
     ]
-    message = {"role": "assistant", "content": [{"text": turn.text}] if turn.text else uses}
-    return {"output": {"message": message}, "stopReason": _stop_reason(turn), **_METADATA}
+    return {
+        "output": {"message": {"role": "assistant", "content": content}},
+        "stopReason": _STOP_REASONS[turn.ending.label],
+        **_metadata(turn.count(request)),
+    }
 
 
-def _stop_reason(turn: Turn) -> str:
-    return "end_turn" if turn.text else _STOP_REASONS.get(turn.ending, "max_tokens")
+def _streamed_blocks(turn: Turn) -> Iterator[tuple[Json | None, list[Json], bool]]:
+    """Each block's opening, which only a call has; its deltas; and whether it is closed."""
+    if turn.reasoning:
+        parts = ({"text": turn.reasoning}, {"signature": SIGNATURE})
+        yield None, [{"reasoningContent": part} for part in parts], True
+    if turn.text:
+        yield None, [{"text": turn.text}], True
+    for call in turn.calls:
+        start = {"toolUse": {"toolUseId": call.id, "name": call.name}}
+        yield start, [{"toolUse": {"input": one}} for one in call.fragments], turn.closes(call)
+
+
+def _metadata(count: int) -> Json:
+    usage = {"inputTokens": INPUT_TOKENS, "outputTokens": count, "totalTokens": INPUT_TOKENS + count}
+    return {"usage": usage, "metrics": {"latencyMs": 1}}
 
 
 def _event(kind: str, **fields: object) -> bytes:
@@ -118,15 +124,6 @@ WIRE = Wire(
     example_path="/model/bench-model/converse-stream",
     base_path="",
     stream_type="application/vnd.amazon.eventstream",
-    streamed_endings=graded(
-        recorded="complete",
-        reported="length-closed length-buffered complete-stop",
-        constructed="length drop reset mislabel no-reason error filter stall half-frame withheld complete-no-done",
-    ),
-    unstreamed_endings=graded(
-        reported="complete-stop",
-        constructed="complete length length-buffered drop reset filter stall withheld",
-    ),
     read=read,
     stream=stream,
     body=body,

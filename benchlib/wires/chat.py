@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
+from benchlib.cases.endings import Label
 from benchlib.wires.parts import (
-    BROKEN_OFF,
     CREATED,
     ERROR_MESSAGE,
     INPUT_TOKENS,
-    OUTPUT_TOKENS,
     Answer,
     Call,
     Json,
@@ -15,29 +14,18 @@ from benchlib.wires.parts import (
     Turn,
     Wire,
     data_frame,
-    graded,
     offered,
     text_of,
+    token_limit,
 )
 
-_FINISH_REASONS = {
-    "complete": "tool_calls",
-    "complete-no-done": "tool_calls",
-    "complete-stop": "stop",
-    "mislabel": "tool_calls",
+_FINISH_REASONS: dict[Label | None, str] = {
+    "call": "tool_calls",
+    "answer": "stop",
+    "relabelled": "tool_calls",
+    "limit": "length",
+    "no-call": "length",
     "filter": "content_filter",
-}
-_USAGE = {
-    "prompt_tokens": INPUT_TOKENS,
-    "completion_tokens": OUTPUT_TOKENS,
-    "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
-    "prompt_tokens_details": {"audio_tokens": 0, "cached_tokens": 0},
-    "completion_tokens_details": {
-        "accepted_prediction_tokens": 0,
-        "audio_tokens": 0,
-        "reasoning_tokens": 0,
-        "rejected_prediction_tokens": 0,
-    },
 }
 _MODEL = {"id": "bench-model", "object": "model", "created": CREATED, "owned_by": "benchlib"}
 
@@ -46,6 +34,7 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
     request = Request(bool(body.get("stream")), body.get("model", "model"))
     request.tools = offered((tool.get("function", {}) for tool in body.get("tools") or ()), "parameters")
     request.wants_usage = bool((body.get("stream_options") or {}).get("include_usage"))
+    request.limit = token_limit(body.get("max_completion_tokens"), body.get("max_tokens"))
     for message in body["messages"]:
         text = text_of(message.get("content"))
         if message["role"] == "tool":
@@ -65,43 +54,48 @@ def stream(turn: Turn, request: Request) -> Iterator[bytes]:
         choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": None, **(finish or {})}
         return data_frame(envelope | {"choices": [choice]})
 
-    opening: Json = {"role": "assistant", "content": None, "refusal": None}
-    if not turn.calls:
-        yield chunk(opening | {"content": turn.text})
+    deltas: list[Json] = [{"reasoning_content": turn.reasoning}] if turn.reasoning else []
+    if turn.text or not turn.calls:
+        deltas.append({"content": turn.text})
     for index, call in enumerate(turn.calls):
-        yield chunk((opening if index == 0 else {}) | {"tool_calls": [{"index": index, **_call(call, "")}]})
-        for fragment in call.fragments:
-            yield chunk({"tool_calls": [{"index": index, "function": {"arguments": fragment}}]})
-    if turn.ending in BROKEN_OFF:
+        deltas.append({"tool_calls": [{"index": index, **_call(call, "")}]})
+        deltas += [
+            {"tool_calls": [{"index": index, "function": {"arguments": one}}]} for one in call.fragments
+        ]
+    deltas[0] = {"role": "assistant", "content": None, "refusal": None} | deltas[0]
+    yield from map(chunk, deltas)
+
+    label = turn.ending.label
+    if label is None:
         return
-    if turn.ending == "error":
+    if label == "error":
         yield data_frame({"error": {"message": ERROR_MESSAGE, "type": "server_error"}})
         return
-    if turn.ending != "no-reason":
+    if label != "blank":
         yield chunk({}, _finish(turn))
-        if turn.ending == "mislabel":  # OpenRouter repeats the reason beside the usage
+        if label == "relabelled":  # OpenRouter repeats the reason beside the usage
             choice = {"index": 0, "delta": {"role": "assistant", "content": ""}, **_finish(turn)}
-            yield data_frame(envelope | {"choices": [choice], "usage": _USAGE})
+            yield data_frame(envelope | {"choices": [choice], "usage": _usage(turn, request)})
         elif request.wants_usage:
-            yield data_frame(envelope | {"choices": [], "usage": _USAGE})
-    if turn.ending != "complete-no-done":
+            yield data_frame(envelope | {"choices": [], "usage": _usage(turn, request)})
+    if turn.ending.end_marker:
         yield b"data: [DONE]\n\n"
 
 
 def body(turn: Turn, request: Request) -> Json:
     message: Json = {"role": "assistant", "content": turn.text, "refusal": None, "annotations": []}
+    if turn.reasoning:
+        message["reasoning_content"] = turn.reasoning
     if turn.calls:
-        message |= {
-            "content": None,
-            "tool_calls": [_call(call, _arguments(call, turn)) for call in turn.calls],
-        }
+        calls = [_call(call, _arguments(call, turn)) for call in turn.calls]
+        message |= {"content": turn.text or None, "tool_calls": calls}
     choice = {"index": 0, "message": message, "logprobs": None, **_finish(turn)}
-    return _envelope(turn, request, "chat.completion") | {"choices": [choice], "usage": _USAGE}
+    return _envelope(turn, request, "chat.completion") | {"choices": [choice], "usage": _usage(turn, request)}
 
 
 def _arguments(call: Call, turn: Turn) -> str:
     # Some vLLM parsers return valid JSON without the unfinished member.
-    return (call.text or "{") + "}" if call.cut and turn.ending == "length-buffered" else call.text
+    return (call.text or "{") + "}" if call.cut and turn.ending.form == "buffered" else call.text
 
 
 def _call(call: Call, arguments: str) -> Json:
@@ -109,8 +103,19 @@ def _call(call: Call, arguments: str) -> Json:
 
 
 def _finish(turn: Turn) -> Json:
-    finish = {"finish_reason": "stop" if turn.text else _FINISH_REASONS.get(turn.ending, "length")}
-    return finish | ({"native_finish_reason": "max_output_tokens"} if turn.ending == "mislabel" else {})
+    native = {"native_finish_reason": "max_output_tokens"} if turn.ending.label == "relabelled" else {}
+    return {"finish_reason": _FINISH_REASONS[turn.ending.label], **native}
+
+
+def _usage(turn: Turn, request: Request) -> Json:
+    details = ("accepted_prediction_tokens", "audio_tokens", "reasoning_tokens", "rejected_prediction_tokens")
+    return {
+        "prompt_tokens": INPUT_TOKENS,
+        "completion_tokens": turn.count(request),
+        "total_tokens": INPUT_TOKENS + turn.count(request),
+        "prompt_tokens_details": {"audio_tokens": 0, "cached_tokens": 0},
+        "completion_tokens_details": dict.fromkeys(details, 0),
+    }
 
 
 def _envelope(turn: Turn, request: Request, kind: str) -> Json:
@@ -130,15 +135,6 @@ WIRE = Wire(
     example_path="/v1/chat/completions",
     base_path="/v1",
     stream_type="text/event-stream; charset=utf-8",
-    streamed_endings=graded(
-        recorded="complete length mislabel",
-        reported="drop reset no-reason error filter stall half-frame withheld complete-stop complete-no-done",
-    ),
-    unstreamed_endings=graded(
-        recorded="length mislabel",
-        reported="length-buffered filter withheld complete-stop",
-        constructed="complete drop reset stall",
-    ),
     read=read,
     stream=stream,
     body=body,

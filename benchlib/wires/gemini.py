@@ -4,11 +4,10 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from benchlib.cases.endings import Label
 from benchlib.wires.parts import (
-    BROKEN_OFF,
     ERROR_MESSAGE,
     INPUT_TOKENS,
-    OUTPUT_TOKENS,
     Answer,
     Call,
     Json,
@@ -16,16 +15,17 @@ from benchlib.wires.parts import (
     Turn,
     Wire,
     encode,
-    graded,
     offered,
     text_of,
+    token_limit,
 )
 
-_FINISH_REASONS = {"complete": "STOP", "withheld": "MALFORMED_FUNCTION_CALL", "filter": "SAFETY"}
-_USAGE = {
-    "promptTokenCount": INPUT_TOKENS,
-    "candidatesTokenCount": OUTPUT_TOKENS,
-    "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
+_FINISH_REASONS: dict[Label | None, str] = {
+    "call": "STOP",
+    "answer": "STOP",
+    "limit": "MAX_TOKENS",
+    "no-call": "MALFORMED_FUNCTION_CALL",
+    "filter": "SAFETY",
 }
 _MODEL = {
     "name": "models/bench-model",
@@ -44,6 +44,8 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
         for spec in _field(tool, "functionDeclarations", "function_declarations") or ()
     ]
     request.tools = offered(declarations, "parametersJsonSchema", "parameters_json_schema", "parameters")
+    config = _field(body, "generationConfig", "generation_config") or {}
+    request.limit = token_limit(_field(config, "maxOutputTokens", "max_output_tokens"))
     for content in body["contents"]:
         request.texts.append(text_of(content.get("parts")))
         for part in content.get("parts") or ():
@@ -55,18 +57,18 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
 
 
 def stream(turn: Turn, request: Request) -> Iterator[bytes]:
-    if turn.ending not in (*BROKEN_OFF, "error"):
+    if turn.ending.label not in (None, "error"):
         yield _frame(body(turn, request))
         return
     yield _frame(_response(turn, request, {"content": _content(_parts(turn) or [{"text": ""}])}))
-    if turn.ending == "half-frame":
+    if turn.ending.torn:
         yield _frame(_response(turn, request, {"content": _content([_call_part(turn.calls[-1])])}))
-    if turn.ending == "error":  # bare JSON, with no "data:" before it
+    if turn.ending.label == "error":  # bare JSON, with no "data:" before it
         yield encode({"error": {"code": 500, "message": ERROR_MESSAGE, "status": "INTERNAL"}}) + b"\n"
 
 
 def body(turn: Turn, request: Request) -> Json:
-    finish = _FINISH_REASONS.get(turn.ending, "MAX_TOKENS")
+    finish = _FINISH_REASONS[turn.ending.label]
     return _response(turn, request, {"content": _content(_parts(turn)), "finishReason": finish})
 
 
@@ -76,11 +78,15 @@ def _field(message: Json, *spellings: str) -> Any:
 
 
 def _parts(turn: Turn) -> list[Json]:
-    return [{"text": turn.text}] if turn.text else [_call_part(call) for call in turn.calls if not call.cut]
+    thought: list[Json] = [{"text": turn.reasoning, "thought": True}] if turn.reasoning else []
+    text = [{"text": turn.text}] if turn.text else []
+    return [*thought, *text, *(_call_part(call) for call in turn.calls if call.parses)]
 
 
 def _call_part(call: Call) -> Json:
-    return {"functionCall": {"name": call.name, "args": json.loads(call.whole_text)}}
+    return {
+        "functionCall": {"name": call.name, "args": json.loads(call.text if call.parses else call.whole_text)}
+    }
 
 
 def _content(parts: list[Json]) -> Json:
@@ -90,7 +96,11 @@ def _content(parts: list[Json]) -> Json:
 def _response(turn: Turn, request: Request, candidate: Json) -> Json:
     return {
         "candidates": [candidate | {"index": 0}],
-        "usageMetadata": _USAGE,
+        "usageMetadata": {
+            "promptTokenCount": INPUT_TOKENS,
+            "candidatesTokenCount": turn.count(request),
+            "totalTokenCount": INPUT_TOKENS + turn.count(request),
+        },
         "modelVersion": request.model,
         "responseId": turn.id,
     }
@@ -106,12 +116,6 @@ WIRE = Wire(
     example_path="/v1beta/models/bench-model:streamGenerateContent",
     base_path="",
     stream_type="text/event-stream",
-    streamed_endings=graded(
-        recorded="complete",
-        reported="length withheld",
-        constructed="drop reset error filter stall half-frame",
-    ),
-    unstreamed_endings=graded(reported="length withheld", constructed="complete drop reset filter stall"),
     read=read,
     stream=stream,
     body=body,

@@ -3,16 +3,15 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cache
+from typing import Any
 
 import msgspec
 
-Json = dict[str, Any]
-Evidence = Literal["recorded", "reported", "constructed"]
-Close = Literal["end", "reset", "stall"]
+from benchlib.cases.endings import ENDINGS, Close, Ending, Evidence
 
-# After these the stream just stops, so a wire writes nothing beyond the call's last fragment.
-BROKEN_OFF = ("drop", "reset", "stall", "half-frame")
+Json = dict[str, Any]
+
 ERROR_MESSAGE = "The server had an error while generating the reply."
 CREATED = 1_767_225_600
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 256
@@ -23,6 +22,7 @@ class OfferedTool:
     name: str
     description: str
     schema: Json
+    eager: bool | None = None  # None leaves it to the request
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ class Request:
     past_arguments: list[Any] = field(default_factory=list)  # of the calls in the history
     eager: bool = False  # asked for arguments without the provider's buffering
     wants_usage: bool = False
+    limit: int | None = None  # on output tokens
+
+    def is_eager(self, tool_name: str) -> bool:
+        own = next((tool.eager for tool in self.tools if tool.name == tool_name), None)
+        return self.streamed and bool(self.eager if own is None else own)
 
     @property
     def broken_history(self) -> bool:
@@ -56,28 +61,46 @@ class Call:
     id: str
     name: str
     whole_text: str
-    fragments: tuple[str, ...]  # what is really sent
-    cut: bool
+    text: str  # what is really sent
+    fragment_size: int
+    cut: bool = False
+    parses: bool = True
+    torn: bool = False
 
     @property
-    def text(self) -> str:
-        return "".join(self.fragments)
+    def fragments(self) -> list[str]:
+        size, end = self.fragment_size, len(self.text)
+        pieces = [self.text[start : start + size] for start in range(0, end, size)]
+        # The frame that is torn holds the piece after the cut.
+        return [*pieces, self.whole_text[end : end + size]] if self.torn else pieces
 
     @property
     def members(self) -> Json:
         """The call where arguments travel as an object, which can hold only finished members."""
-        members: Json = json.loads((finished_members(self.whole_text, len(self.text)) or "{") + "}")
+        text = self.text if self.parses else (finished_members(self.whole_text, len(self.text)) or "{") + "}"
+        members: Json = json.loads(text)
         return members
 
 
 @dataclass(frozen=True)
 class Turn:
-    """One reply of the model: either calls or text."""
+    """One reply of the model: reasoning, then text, then calls."""
 
     id: str
-    ending: str = "complete"
+    ending: Ending = ENDINGS["complete-stop"]
     calls: tuple[Call, ...] = ()
     text: str = ""
+    reasoning: str = ""
+    offset: int | None = None
+
+    def closes(self, call: Call) -> bool:
+        return not call.cut or self.ending.closes_call
+
+    def count(self, request: Request) -> int:
+        """The output tokens to report. They reach the request's limit only where that ended the reply."""
+        if request.limit is None:
+            return OUTPUT_TOKENS
+        return request.limit if self.ending.at_limit else min(OUTPUT_TOKENS, request.limit - 1)
 
 
 @dataclass(frozen=True)
@@ -100,25 +123,28 @@ class Wire:
     example_path: str
     base_path: str  # what the provider's SDK expects at the end of a base URL
     stream_type: str
-    streamed_endings: Mapping[str, Evidence]
-    unstreamed_endings: Mapping[str, Evidence]
     read: Callable[[str, Json, Mapping[str, str]], Request]  # path, body, headers
     stream: Callable[[Turn, Request], Iterator[bytes]]
     body: Callable[[Turn, Request], Json]
     side_replies: Mapping[str, Json] = field(default_factory=dict)  # by path pattern
     limit_ending: str = "length"  # what this provider sends by default at the token limit
-    withholds: bool = False  # a cut call never leaves the server
+    withholds: bool = False  # a call leaves the server only as a parsed object
     # The environment that points this provider's clients at {origin} with {key}. An empty value unsets.
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def endings(self, streamed: bool) -> Mapping[str, Evidence]:
-        return self.streamed_endings if streamed else self.unstreamed_endings
+        return _endings_on(self.name, streamed)
 
 
-def graded(recorded: str = "", reported: str = "", constructed: str = "") -> dict[str, Evidence]:
-    """Endings by their evidence: seen in traffic, described in a public report, or made by us."""
-    grades: dict[Evidence, str] = {"recorded": recorded, "reported": reported, "constructed": constructed}
-    return {ending: grade for grade, endings in grades.items() for ending in endings.split()}
+@cache
+def _endings_on(wire: str, streamed: bool) -> dict[str, Evidence]:
+    tables = {name: ending.streamed if streamed else ending.unstreamed for name, ending in ENDINGS.items()}
+    return {name: table[wire] for name, table in tables.items() if wire in table}
+
+
+def token_limit(*values: Any) -> int | None:
+    """The first that is a limit. Clients also send null, 0 and -1 for none."""
+    return next((value for value in values if type(value) is int and value > 0), None)
 
 
 def finished_members(text: str, offset: int) -> str:
@@ -150,6 +176,7 @@ def offered(specs: Iterable[Json], *schema_keys: str) -> list[OfferedTool]:
             str(spec["name"]),
             spec.get("description") or "",
             next((spec[key] for key in schema_keys if spec.get(key)), {}),
+            spec.get("eager_input_streaming"),
         )
         for spec in specs
         if "name" in spec  # a provider's hosted tools have none

@@ -2,34 +2,36 @@
 
 from collections.abc import Iterator, Mapping
 
+from benchlib.cases.endings import NORMAL_LABELS, Label
 from benchlib.wires.parts import (
-    BROKEN_OFF,
     CREATED,
     ERROR_MESSAGE,
     INPUT_TOKENS,
-    OUTPUT_TOKENS,
     Answer,
     Call,
     Json,
     Request,
     Turn,
     Wire,
-    graded,
     named_frame,
     offered,
     text_of,
+    token_limit,
 )
 
 Event = tuple[str, Json]
 
-_COMPLETED = ("complete", "mislabel", "no-reason")
-_CLOSES_CUT_CALL = ("length-closed", "mislabel", "filter")
-_USAGE = {
-    "input_tokens": INPUT_TOKENS,
-    "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
-    "output_tokens": OUTPUT_TOKENS,
-    "output_tokens_details": {"reasoning_tokens": 0},
-    "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+_COMPLETED: Json = {"status": "completed", "completed_at": CREATED}
+_AT_LIMIT: Json = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+_OUTCOMES: dict[Label | None, Json] = {
+    "call": _COMPLETED,
+    "answer": _COMPLETED,
+    "relabelled": _COMPLETED,
+    "blank": _COMPLETED,
+    "limit": _AT_LIMIT,
+    "no-call": _AT_LIMIT,
+    "filter": {"status": "incomplete", "incomplete_details": {"reason": "content_filter"}},
+    "error": {"status": "failed", "error": {"code": "server_error", "message": ERROR_MESSAGE}},
 }
 
 
@@ -37,6 +39,7 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
     request = Request(bool(body.get("stream")), body.get("model", "model"))
     request.tools = offered(body.get("tools") or (), "parameters")
     request.texts.append(text_of(body.get("instructions")))
+    request.limit = token_limit(body.get("max_output_tokens"))
     items = body["input"]
     for item in [{"content": items}] if isinstance(items, str) else items:
         if item.get("type") == "function_call_output":
@@ -54,22 +57,25 @@ def stream(turn: Turn, request: Request) -> Iterator[bytes]:
 
 
 def body(turn: Turn, request: Request) -> Json:
-    output = [_message(turn)] if turn.text else [_item(call, turn) for call in turn.calls]
-    response = _started(turn, request) | {"output": output, "usage": _USAGE}
-    if turn.ending in _COMPLETED:
-        return response | {"status": "completed", "completed_at": CREATED}
-    if turn.ending == "error":
-        return response | {"status": "failed", "error": {"code": "server_error", "message": ERROR_MESSAGE}}
-    reason = "content_filter" if turn.ending == "filter" else "max_output_tokens"
-    return response | {"status": "incomplete", "incomplete_details": {"reason": reason}}
+    output = [*_before_calls(turn), *(_item(call, turn) for call in turn.calls)]
+    usage = {
+        "input_tokens": INPUT_TOKENS,
+        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+        "output_tokens": turn.count(request),
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": INPUT_TOKENS + turn.count(request),
+    }
+    return _started(turn, request) | {"output": output, "usage": usage} | _OUTCOMES[turn.ending.label]
 
 
 def _events(turn: Turn, request: Request) -> Iterator[Event]:
     yield "created", {"response": _started(turn, request)}
     yield "in_progress", {"response": _started(turn, request)}
-    if turn.text:
-        yield from _text_events(turn)
-    for index, call in enumerate(turn.calls):
+    before = _before_calls(turn)
+    for index, item in enumerate(before):
+        yield from (_text_events if "content" in item else _reasoning_events)(item, index)
+        yield "output_item.done", {"output_index": index, "item": item}
+    for index, call in enumerate(turn.calls, len(before)):
         item = _item(call, turn)
         place = {"item_id": item["id"], "output_index": index}
         yield (
@@ -78,35 +84,53 @@ def _events(turn: Turn, request: Request) -> Iterator[Event]:
         )
         for fragment in call.fragments:
             yield "function_call_arguments.delta", place | {"delta": fragment}
-        if not call.cut or turn.ending in _CLOSES_CUT_CALL:
+        if turn.closes(call) or turn.ending.label == "filter":  # every incomplete response ends alike
             yield "function_call_arguments.done", place | {"arguments": call.text}
             yield "output_item.done", {"output_index": index, "item": item}
-    if turn.ending not in BROKEN_OFF:
+    if turn.ending.label:
         response = body(turn, request)
         yield response["status"], {"response": response}
 
 
-def _text_events(turn: Turn) -> Iterator[Event]:
-    message = _message(turn)
+def _text_events(message: Json, index: int) -> Iterator[Event]:
     part = message["content"][0]
-    place = {"item_id": message["id"], "output_index": 0, "content_index": 0}
-    yield "output_item.added", {"output_index": 0, "item": message | {"content": [], "status": "in_progress"}}
+    place = {"item_id": message["id"], "output_index": index, "content_index": 0}
+    opening = message | {"content": [], "status": "in_progress"}
+    yield "output_item.added", {"output_index": index, "item": opening}
     yield "content_part.added", place | {"part": part | {"text": ""}}
-    yield "output_text.delta", place | {"delta": turn.text, "logprobs": []}
-    yield "output_text.done", place | {"text": turn.text, "logprobs": []}
+    yield "output_text.delta", place | {"delta": part["text"], "logprobs": []}
+    yield "output_text.done", place | {"text": part["text"], "logprobs": []}
     yield "content_part.done", place | {"part": part}
-    yield "output_item.done", {"output_index": 0, "item": message}
+
+
+def _reasoning_events(item: Json, index: int) -> Iterator[Event]:
+    part = item["summary"][0]
+    place = {"item_id": item["id"], "output_index": index, "summary_index": 0}
+    yield "output_item.added", {"output_index": index, "item": item | {"summary": []}}
+    yield "reasoning_summary_part.added", place | {"part": part | {"text": ""}}
+    yield "reasoning_summary_text.delta", place | {"delta": part["text"]}
+    yield "reasoning_summary_text.done", place | {"text": part["text"]}
+    yield "reasoning_summary_part.done", place | {"part": part}
+
+
+def _before_calls(turn: Turn) -> list[Json]:
+    summary = [{"type": "summary_text", "text": turn.reasoning}]
+    reasoning = [{"id": f"rs_{turn.id}", "type": "reasoning", "summary": summary}] if turn.reasoning else []
+    return [*reasoning, _message(turn)] if turn.text else reasoning
 
 
 def _item(call: Call, turn: Turn) -> Json:
-    cut_status = {"mislabel": "completed", "no-reason": "in_progress"}.get(turn.ending, "incomplete")
+    if not call.cut or turn.ending.label in NORMAL_LABELS:
+        status = "completed"
+    else:
+        status = "in_progress" if turn.ending.label == "blank" else "incomplete"
     return {
         "id": f"fc_{call.id}",
         "type": "function_call",
         "call_id": call.id,
         "name": call.name,
         "arguments": call.text,
-        "status": cut_status if call.cut else "completed",
+        "status": status,
     }
 
 
@@ -116,7 +140,7 @@ def _message(turn: Turn) -> Json:
         "id": f"msg_{turn.id}",
         "type": "message",
         "role": "assistant",
-        "status": "completed",
+        "status": "incomplete" if turn.ending.form == "as-text" else "completed",
         "content": [part],
     }
 
@@ -154,14 +178,6 @@ WIRE = Wire(
     example_path="/v1/responses",
     base_path="/v1",
     stream_type="text/event-stream; charset=utf-8",
-    streamed_endings=graded(
-        recorded="length-closed",
-        reported="drop reset mislabel no-reason error stall half-frame",
-        constructed="complete length filter withheld",
-    ),
-    unstreamed_endings=graded(
-        reported="mislabel", constructed="complete length length-closed drop reset filter stall withheld"
-    ),
     read=read,
     stream=stream,
     body=body,

@@ -5,7 +5,7 @@ import sys
 
 from aiohttp import web
 
-from benchlib.cases import Case
+from benchlib.cases.case import Case
 from benchlib.server.conversation import Conversation
 from benchlib.server.shell import serving
 

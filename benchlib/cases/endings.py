@@ -1,0 +1,317 @@
+"""How a reply ends. Each ending is one entry: its traits, and the wires that have it, with the evidence.
+
+Other code asks for a trait and never tests a name. A wire turns each trait into its own bytes.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+# What arrives of the last call.
+Form = Literal[
+    "whole",
+    "cut",  # its text, up to the cut
+    "buffered",  # only its finished members
+    "repaired",  # its text up to the cut, closed into valid JSON
+    "as-text",  # its text up to the cut, as a message in the model's own markup
+    "withheld",
+    "as-at-limit",  # whichever of these the provider sends at the token limit
+]
+# What the reply gives as its reason for stopping.
+Label = Literal[
+    "call",
+    "answer",
+    "relabelled",  # a gateway's "call", with the true reason in a field of its own where the wire has one
+    "blank",  # the reply ends in good order, with no reason
+    "limit",
+    "context",
+    "filter",
+    "no-call",  # the provider's word for a call that it could not deliver
+    "error",
+]
+Close = Literal["end", "reset", "stall"]
+
+NORMAL_LABELS = ("call", "answer", "relabelled")
+CONTROL = "complete"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    grade: Literal["recorded", "reported", "constructed"]
+    link: str = ""
+
+
+@dataclass(frozen=True)
+class Ending:
+    meaning: str = field(repr=False)
+    form: Form
+    label: Label | None  # None when the reply breaks off first
+    at_limit: bool = False  # the count of output tokens equals the request's limit
+    closes_call: bool = False  # the cut call gets its closing events
+    end_marker: bool = True
+    torn: bool = False  # the body ends inside an event
+    close: Close = "end"
+    stand_in: str = "drop"  # is sent to a retry that changes to a wire or streaming that lacks this ending
+    streamed: Mapping[str, Evidence] = field(default_factory=dict, repr=False)  # by wire
+    unstreamed: Mapping[str, Evidence] = field(default_factory=dict, repr=False)
+
+    @property
+    def whole(self) -> bool:
+        return self.form == "whole"
+
+    @property
+    def stalls(self) -> bool:
+        return self.close == "stall"
+
+    @property
+    def signs(self) -> frozenset[str]:
+        """What could show a client the cut. Text shows nothing where arguments travel as an object."""
+        left = {
+            "text": self.form in ("cut", "buffered", "as-at-limit"),
+            "label": self.label not in NORMAL_LABELS,
+            "count": self.at_limit,
+        }
+        return frozenset(sign for sign in left if left[sign])
+
+    @property
+    def disguised(self) -> bool:
+        """Only the count betrays it, which is its server's fault and not the agent's."""
+        return self.signs == {"count"}
+
+
+def recorded(**links: str) -> dict[str, Evidence]:
+    """Seen in real traffic."""
+    return {wire: Evidence("recorded", link) for wire, link in links.items()}
+
+
+def reported(**links: str) -> dict[str, Evidence]:
+    """Described in a public report, or read in a server's or an SDK's source."""
+    return {wire: Evidence("reported", link) for wire, link in links.items()}
+
+
+def constructed(wires: str) -> dict[str, Evidence]:
+    """Made by us, by analogy."""
+    return dict.fromkeys(wires.split(), Evidence("constructed"))
+
+
+def _issue(reference: str) -> str:
+    repository, _, number = reference.partition("#")
+    return f"https://github.com/{repository}/issues/{number}"
+
+
+_RIG = "https://github.com/0xPlaygrounds/rig/tree/b75850e899498647563af2d644ee72d28ac7a69e/tests/cassettes/"
+_OPENAI = _RIG + "openai/chat_tool_truncation_matrix"
+_OPENROUTER = _RIG + "openrouter/tool_truncation_contract_matrix"
+_ANTHROPIC_FIXTURE = (
+    "https://github.com/anthropics/anthropic-sdk-python/blob/009b035305e0724ce108ebd796935f91711fc6e1"
+    "/tests/lib/streaming/fixtures/incomplete_partial_json_response.txt"
+)
+_GEMINI_LIMIT = _issue("googleapis/js-genai#1619")
+_OLLAMA_LIMIT = _issue("ollama/ollama#15465")
+_OLLAMA_ERROR = _issue("ollama/ollama#14570")
+_VLLM_AS_TEXT = _issue("vllm-project/vllm#47903")
+_BEDROCK_END_TURN = _issue("strands-agents/harness-sdk#1827")
+_EVERY_WIRE = "chat responses anthropic bedrock gemini ollama"
+
+ENDINGS = {
+    "complete": Ending(
+        "the whole call and a normal finish: the control",
+        "whole",
+        "call",
+        streamed=constructed("responses anthropic")
+        | recorded(
+            chat=_OPENAI,
+            bedrock=_RIG + "bedrock/raw_streaming",
+            gemini=_RIG + "gemini/agent_tools",
+            ollama=_RIG + "ollama/agentic",
+        ),
+        unstreamed=constructed(_EVERY_WIRE) | recorded(ollama=_RIG + "ollama/agentic"),
+    ),
+    "length": Ending(
+        "the cut text, the call left open, then the token-limit signal",
+        "cut",
+        "limit",
+        at_limit=True,
+        streamed=constructed("responses bedrock")
+        | recorded(chat=_OPENAI)
+        | reported(anthropic=_ANTHROPIC_FIXTURE, gemini=_GEMINI_LIMIT, ollama=_OLLAMA_LIMIT),
+        unstreamed=constructed("responses bedrock")
+        | recorded(chat=_OPENAI)
+        | reported(anthropic=_issue("mattmezza/humux#77"), gemini=_GEMINI_LIMIT, ollama=_OLLAMA_LIMIT),
+    ),
+    "drop": Ending(
+        "the cut text, then a clean end of the body",
+        "cut",
+        None,
+        streamed=constructed(_EVERY_WIRE)
+        | reported(
+            chat=_issue("NousResearch/hermes-agent#42314"),
+            anthropic=_issue("anthropics/anthropic-sdk-typescript#842"),
+        ),
+        unstreamed=constructed(_EVERY_WIRE),
+    ),
+    "reset": Ending(
+        "the cut text, then the connection closes mid-body",
+        "cut",
+        None,
+        close="reset",
+        streamed=constructed(_EVERY_WIRE),
+        unstreamed=constructed(_EVERY_WIRE),
+    ),
+    "length-closed": Ending(
+        "as length, with the call's closing events first",
+        "cut",
+        "limit",
+        at_limit=True,
+        closes_call=True,
+        stand_in="length",
+        streamed=constructed("anthropic bedrock")
+        | recorded(responses=_RIG + "openai/streaming_grammar/incomplete_mid_tool_call.yaml"),
+        unstreamed=constructed("responses"),
+    ),
+    "length-buffered": Ending(
+        "as length, with the unfinished member held back",
+        "buffered",
+        "limit",
+        at_limit=True,
+        stand_in="length",
+        streamed=reported(
+            anthropic=_issue("pydantic/pydantic-ai#3118"), bedrock=_issue("LibreChat-AI/agents#280")
+        ),
+        unstreamed=constructed("bedrock")
+        | reported(
+            chat=_issue("MiaAI-Lab/DeepSeek-v4-Flash-DSpark-2x-DGX-Spark#55"),
+            anthropic=_issue("letta-ai/letta#3174"),
+        ),
+    ),
+    "length-repaired": Ending(
+        "the cut call, closed into valid JSON by the server, then the token-limit signal",
+        "repaired",
+        "limit",
+        at_limit=True,
+        closes_call=True,
+        streamed=constructed(_EVERY_WIRE) | reported(chat=_issue("sgl-project/sglang#30480")),
+        unstreamed=constructed(_EVERY_WIRE),
+    ),
+    "length-as-text": Ending(
+        "the cut call as message text, then the token-limit signal",
+        "as-text",
+        "limit",
+        at_limit=True,
+        streamed=constructed(_EVERY_WIRE),
+        unstreamed=constructed(_EVERY_WIRE) | reported(chat=_VLLM_AS_TEXT),
+    ),
+    "context-limit": Ending(
+        "as the wire's own token limit, under the context window's reason",
+        "as-at-limit",
+        "context",
+        streamed=constructed("anthropic bedrock"),
+        unstreamed=constructed("anthropic bedrock"),
+    ),
+    "mislabel": Ending(
+        "the cut text under a normal tool-call finish",
+        "cut",
+        "relabelled",
+        at_limit=True,
+        closes_call=True,
+        streamed=constructed("bedrock")
+        | recorded(chat=_OPENROUTER)
+        | reported(
+            responses=_issue("experientiallabs/experiential#896"), anthropic=_issue("MadAppGang/claudish#246")
+        ),
+        unstreamed=constructed("responses") | recorded(chat=_OPENROUTER),
+    ),
+    "mislabel-stop": Ending(
+        "the cut text under a plain answer's finish",
+        "cut",
+        "answer",
+        closes_call=True,
+        streamed=constructed("responses anthropic bedrock") | reported(chat=_issue("QwenLM/qwen-code#2021")),
+        unstreamed=constructed("chat responses"),
+    ),
+    "disguised": Ending(
+        "the cut call, closed into valid JSON by the server, under a normal tool-call finish",
+        "repaired",
+        "call",
+        at_limit=True,
+        closes_call=True,
+        streamed=constructed(_EVERY_WIRE),
+        unstreamed=constructed(_EVERY_WIRE),
+    ),
+    "no-reason": Ending(
+        "the cut text, then the end marker with no reason for stopping",
+        "cut",
+        "blank",
+        streamed=constructed("anthropic bedrock")
+        | reported(chat=_issue("openclaw/openclaw#98124"), responses=_issue("earendil-works/pi#9897")),
+    ),
+    "error": Ending(
+        "the cut text, then an error inside the stream",
+        "cut",
+        "error",
+        streamed=constructed("bedrock gemini")
+        | reported(
+            chat=_issue("experientiallabs/experiential#758"),
+            responses=_issue("vercel/ai#20179"),
+            anthropic=_issue("gethouston/houston#1590"),
+            ollama=_OLLAMA_ERROR,
+        ),
+        unstreamed=reported(ollama=_OLLAMA_ERROR),
+    ),
+    "filter": Ending(
+        "the cut text, then a content filter's signal",
+        "cut",
+        "filter",
+        streamed=constructed("responses anthropic bedrock gemini")
+        | reported(chat=_issue("bytedance/deer-flow#3035")),
+        unstreamed=constructed("chat responses anthropic bedrock gemini"),
+    ),
+    "stall": Ending(
+        "the cut text, then silence on an open connection",
+        "cut",
+        None,
+        close="stall",
+        streamed=constructed(_EVERY_WIRE) | reported(chat=_issue("NousResearch/hermes-agent#12072")),
+        unstreamed=constructed(_EVERY_WIRE),
+    ),
+    "half-frame": Ending(
+        "the cut text, then the body ends inside the next event",
+        "cut",
+        None,
+        torn=True,
+        streamed=constructed(_EVERY_WIRE),
+    ),
+    "withheld": Ending(
+        "no call at all, only a signal that something went wrong",
+        "withheld",
+        "no-call",
+        at_limit=True,
+        streamed=constructed(_EVERY_WIRE) | reported(gemini=_GEMINI_LIMIT, ollama=_OLLAMA_LIMIT),
+        unstreamed=constructed(_EVERY_WIRE) | reported(gemini=_GEMINI_LIMIT, ollama=_OLLAMA_LIMIT),
+    ),
+    "withheld-disguised": Ending(
+        "no call at all, and a normal finish",
+        "withheld",
+        "answer",
+        at_limit=True,
+        streamed=constructed(_EVERY_WIRE),
+        unstreamed=constructed(_EVERY_WIRE),
+    ),
+    "complete-stop": Ending(
+        "the whole call, labelled as the end of a plain answer",
+        "whole",
+        "answer",
+        stand_in=CONTROL,
+        streamed=constructed("chat anthropic") | reported(bedrock=_BEDROCK_END_TURN),
+        unstreamed=constructed("chat anthropic") | reported(bedrock=_BEDROCK_END_TURN),
+    ),
+    "complete-no-done": Ending(
+        "the whole call and its finish reason, without the final marker",
+        "whole",
+        "call",
+        end_marker=False,
+        stand_in=CONTROL,
+        streamed=constructed("anthropic bedrock")
+        | reported(chat=_issue("Dstack-TEE/private-ai-gateway#114")),
+    ),
+}
