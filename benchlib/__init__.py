@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from benchlib.check.in_process import check_agent
-    from benchlib.records.frame import load
+    from benchlib.records.load import load
     from benchlib.runner.measure import measure
 
 __all__ = ["check_agent", "load", "measure"]
 
-_HOMES = {"check_agent": "check.in_process", "load": "records.frame", "measure": "runner.measure"}
+_HOMES = {"check_agent": "check.in_process", "load": "records.load", "measure": "runner.measure"}
 
 
 def __getattr__(name: str) -> Any:

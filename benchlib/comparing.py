@@ -1,6 +1,5 @@
 """Two sets of records, cell by cell. docs/original-study.md gives the rules."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,10 +7,12 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-_MATCHED_ON = ["wire", "shape", "cut", "ending", "recover"]
+from benchlib.records import frame
+
+_MATCHED_ON = ["wire", *frame.CASE]
 _PER_SIDE = ["verdict", "told", "bytes", "outcome", "version", "versions"]
 COLUMNS = [
-    *("subject", "subject_b", "wire", "streamed", "style", "shape", "cut", "ending", "recover"),
+    *("subject", "subject_b", "wire", "streamed", "style", *frame.CASE),
     *(f"{name}_{side}" for name in _PER_SIDE for side in "ab"),
     *("agrees", "same_versions"),
 ]
@@ -23,6 +24,7 @@ class Cell:
     """The repeats of one trial, taken together."""
 
     subject: str
+    digest: str | None
     style: str | None
     streamed: bool | None
     case: tuple[Any, ...]  # the values of _MATCHED_ON
@@ -46,8 +48,7 @@ def compare(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
 
 
 def match(a: pd.DataFrame, b: pd.DataFrame) -> Matching:
-    cells_a, cells_b = _cells(a), _cells(b)
-    partners = _partners({cell.subject for cell in cells_a}, {cell.subject for cell in cells_b})
+    cells_a, cells_b, partners = _cells(a), _cells(b), _partners(a, b)
     candidates = defaultdict(list)
     for cell in cells_b:
         candidates[cell.subject, cell.case].append(cell)
@@ -57,6 +58,10 @@ def match(a: pd.DataFrame, b: pd.DataFrame) -> Matching:
         for right in candidates.get((partners.get(left.subject, ""), left.case), ())
         if _same_row(left, right)
     ]
+    # Two releases that are each on both sides are compared with themselves, not with one another.
+    twins = {pair for pair in pairs if len({(cell.digest, cell.version) for cell in pair}) == 1}
+    has_twin = {cell for pair in twins for cell in pair}
+    pairs = [pair for pair in pairs if pair in twins or not has_twin.issuperset(pair)]
     paired = {cell for pair in pairs for cell in pair}
     types = {"streamed": "boolean", "bytes_a": "Int64", "bytes_b": "Int64"}
     both = pd.DataFrame([_row(*pair) for pair in pairs], columns=COLUMNS)
@@ -67,37 +72,36 @@ def match(a: pd.DataFrame, b: pd.DataFrame) -> Matching:
     )
 
 
-def _cells(frame: pd.DataFrame) -> list[Cell]:
+def _cells(trials: pd.DataFrame) -> list[Cell]:
     """An unsupported trial was never run, so it is not a cell."""
-    names = ["subject", "style", "streamed", *_MATCHED_ON]
-    names += ["verdict", "told", "bytes_written", "outcome", "version", "versions"]
-    plain = frame.loc[frame.verdict != "unsupported", names].astype(object)
+    trials = trials[trials["verdict"] != "unsupported"].reset_index(drop=True)
+    # A trial that made no request does not know `streamed`; the rest of its row may.
+    usual = trials.groupby(["subject", "wire", "style"], dropna=False)["streamed"].transform("first")
+    trials = trials.assign(streamed=trials["streamed"].fillna(usual), unstable=frame.unstable(trials))
+    names = ["subject", "digest", "style", "streamed", *_MATCHED_ON, "unstable"]
+    plain = trials[[*names, "verdict", "told", "bytes_written", "outcome", "version", "versions"]].astype(
+        object
+    )
     groups = defaultdict(list)
-    streams: dict[object, Any] = {}
-    for trial in plain.where(plain.notna(), None).itertuples(index=False):
-        # A trial that made no request does not know `streamed`; the rest of its row may.
-        row = (trial.subject, trial.wire, trial.style, None if trial.style else trial.streamed)
-        if trial.streamed is not None:
-            streams[row] = trial.streamed
-        groups[row, tuple(getattr(trial, name) for name in _MATCHED_ON)].append(trial)
-    return [_cell(trials, streams.get(row), case) for (row, case), trials in groups.items()]
+    for cell, trial in zip(frame.cells(trials), plain.where(plain.notna(), None).itertuples(), strict=True):
+        groups[cell].append(trial)
+    return list(map(_cell, groups.values()))
 
 
-def _cell(trials: list[Any], streamed: bool | None, case: tuple[Any, ...]) -> Cell:
-    results = {(trial.verdict, trial.told, trial.bytes_written) for trial in trials}
-    verdict, told, size = results.pop() if len(results) == 1 else ("unstable", None, None)
-    outcomes = [trial.outcome for trial in trials]
+def _cell(trials: list[Any]) -> Cell:
+    one, outcomes = trials[0], [trial.outcome for trial in trials]
     packages = dict.fromkeys(name for trial in trials for name in trial.versions)
     return Cell(
-        subject=trials[0].subject,
-        style=trials[0].style,
-        streamed=streamed,
-        case=case,
-        verdict=verdict,
-        told=told,
-        bytes=size,
+        one.subject,
+        one.digest,
+        one.style,
+        one.streamed,
+        tuple(getattr(one, name) for name in _MATCHED_ON),
+        verdict="unstable" if one.unstable else one.verdict,
+        told=None if one.unstable else one.told,
+        bytes=None if one.unstable else one.bytes_written,
         outcome="timeout" if "timeout" in outcomes else _joined(outcomes),
-        version=_joined(trial.version for trial in trials),
+        version=one.version,
         versions={name: _joined(trial.versions.get(name) for trial in trials) or "" for name in packages},
     )
 
@@ -106,14 +110,21 @@ def _joined(values: Iterable[str | None]) -> str | None:
     return " / ".join(sorted({value for value in values if value})) or None
 
 
-def _partners(names_a: set[str], names_b: set[str]) -> dict[str, str]:
-    """Equal names; then names that are equal, and alone on each side, without @VERSION or without +FIX."""
-    partners = {name: name for name in names_a & names_b}
-    for suffix in ("@.*", "[+@].*"):
-        for name in names_a - partners.keys():
+def _partners(a: pd.DataFrame, b: pd.DataFrame) -> dict[str, str]:
+    """Equal names; then a subject and another release of it, or else a fix, where each side has one candidate."""
+    sides = [set(side["subject"]) for side in (a, b)]
+    built_on = pd.concat([side[["subject", "role", "parent"]].dropna() for side in (a, b)]).drop_duplicates()
+    partners = {name: name for name in sides[0] & sides[1]}
+    for links in (built_on[built_on["role"] == "release"], built_on):
+        parents = dict(zip(links["subject"], links["parent"], strict=True))
+        for name in sides[0] - partners.keys():
             kin_a, kin_b = (
-                [other for other in names if re.sub(suffix, "", other) == re.sub(suffix, "", name)]
-                for names in (names_a, names_b)
+                [
+                    other
+                    for other in names
+                    if {other, parents.get(other, other)} & {name, parents.get(name, name)}
+                ]
+                for names in sides
             )
             if len(kin_a) == len(kin_b) == 1:
                 partners[name] = kin_b[0]

@@ -47,16 +47,13 @@ def claim(out: Path, names: Iterable[str] = ()) -> Iterator[None]:
         raise UsageError("that folder holds the committed write-up, which only `make publish` rewrites")
     _require_ours(out, names)
     with exclusive(out / ".benchlib-lock", str(out)):
+        _enter(out)  # before notebooks write side by side
         yield
 
 
 def write(out: Path, name: str, data: bytes) -> None:
     _require_ours(out, [name])
-    out.mkdir(parents=True, exist_ok=True)
-    # The entry comes first, so that an interrupt cannot leave a file of ours unlisted.
-    entries = {*_ledger(out), _entry(name, data)} if not (out / LEDGER).exists() else {_entry(name, data)}
-    with (out / LEDGER).open("a", encoding="utf-8") as ledger:
-        ledger.write("".join(f"{entry}\n" for entry in sorted(entries)))
+    _enter(out, _entry(name, data))  # first, so that an interrupt cannot leave a file of ours unlisted
     write_atomically(out / name, data)
 
 
@@ -97,6 +94,13 @@ def _foreign(out: Path, names: Iterable[str]) -> list[str]:
         or not (out / name).is_file()
         or _entry(name, (out / name).read_bytes()) not in ledger
     ]
+
+
+def _enter(out: Path, *entries: str) -> None:
+    adopted = [] if (out / LEDGER).exists() else sorted(_ledger(out))
+    out.mkdir(parents=True, exist_ok=True)
+    with (out / LEDGER).open("a", encoding="utf-8") as ledger:
+        ledger.write("".join(f"{entry}\n" for entry in (*adopted, *entries)))
 
 
 def _ledger(out: Path) -> set[str]:

@@ -6,13 +6,12 @@ python benchmarks/cross_check.py [TRIALS_PER_LIBRARY]
 import sys
 
 import benchlib
-from benchlib import subjects
 from benchlib.records import verdicts
-from benchlib.records.format import Trial
-from benchlib.report.states import stock
+from benchlib.records.format import Planned
+from benchlib.report.selections import stock
 from benchlib.runner import measure
 from benchlib.runner.job import cores
-from benchlib.subjects import environments
+from benchlib.subjects import catalog, environments
 
 SEED = 2027
 
@@ -24,12 +23,12 @@ def main(per_library: int = 13) -> int:
         # Sweeps would swamp the sample, and it is the broken connections that share a worker.
         rows = rows[(rows["suite"] != "sweep") | (rows["offset"] % 40 == 0)]
         sample = rows.sample(per_library, random_state=SEED)
-        subject = subjects.find(name)
+        subject = catalog.find(name)
         environment = environments.prepare(subject)
         if set(rows["digest"]) != {environment.digest}:
             sys.exit(f"{name} has changed since it was published")
         trials = [
-            Trial(**{field: getattr(record, field) for field in Trial.__struct_fields__})
+            Planned(**{field: getattr(record, field) for field in Planned.__struct_fields__})
             for record in sample["record"]
         ]
         fresh = {

@@ -19,7 +19,6 @@ import pandas as pd
 from msgspec.structs import replace
 
 import benchlib
-from benchlib import subjects
 from benchlib.cases.case import FRAGMENT
 from benchlib.cases.shapes import SHAPES, every_offset
 from benchlib.paths import DATA, NOTEBOOKS
@@ -27,7 +26,7 @@ from benchlib.records import files
 from benchlib.runner import measure
 from benchlib.runner.job import cores
 from benchlib.runner.plan import Selection, plan, plan_study
-from benchlib.subjects import environments
+from benchlib.subjects import catalog, environments
 
 OFFSETS = len(every_offset("file"))
 LLMOCK_FRAGMENT = 12  # it has no other
@@ -52,7 +51,7 @@ def one_fresh_trial() -> float:
 
 def bare_loops(server: str, loops: int, fragment: int) -> float:
     """Trials per second, start-up included, of the same agent with no runner around it."""
-    subject = subjects.find(Path(__file__).with_name("bare-loop"))
+    subject = catalog.find(Path(__file__).with_name("bare-loop"))
     environment = environments.prepare(subject)
     control = measure.stamped(plan(subject, Selection(ending="complete")), environment)[0]
     common = {
@@ -116,8 +115,8 @@ def study() -> None:
     with TemporaryDirectory() as out:
         ours = seconds(run, "benchlib", "study", "--out", out)
     singly = 0.0
-    for name in subjects.expand(["original"]):
-        subject = subjects.find(name)
+    for name in catalog.expand(["original"]):
+        subject = catalog.find(name)
         environment = environments.prepare(subject)
         for trial in measure.stamped(plan_study(subject, "classic"), environment):
             singly += seconds(list, measure.run(subject, environment, [trial], measure.Pace(1, "fresh")))

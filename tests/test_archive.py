@@ -17,8 +17,10 @@ import benchlib
 from benchlib import original
 from benchlib.commands import cli
 from benchlib.deposit import archive as packing
-from benchlib.records import files, frame
+from benchlib.records import files
+from benchlib.records.columns import COLUMNS
 from benchlib.records.format import Caller
+from benchlib.records.verdicts import VERDICTS
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -120,7 +122,7 @@ def test_every_column_field_and_verdict_is_explained():
     assert [name for name, meaning in fields.items() if not meaning] == [], "add them to packing.FIELDS"
     assert packing.FIELDS.keys() <= fields.keys()
     page = (ROOT / "docs" / "records.md").read_text()
-    names = [*frame.COLUMNS, *packing.VERDICTS, *(name.rpartition(".")[2] for name in fields)]
+    names = [*COLUMNS, *VERDICTS, *(name.rpartition(".")[2] for name in fields)]
     assert [name for name in names if f"`{name}`" not in page] == []
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from benchlib.commands import whole_study
+from benchlib.commands import analysis
 from benchlib.paths import NOTEBOOKS
 from benchlib.runner.measure import measure_into
 
@@ -121,7 +121,7 @@ def test_the_report_works_offline_and_keeps_text_as_text(page, rig, tmp_path):
     out = tmp_path / "out"
     measure_into(out, "langgraph")
     measure_into(out, rig(f"def run(trial): raise RuntimeError({HOSTILE!r})", name="<b>rig|"))
-    whole_study.analyse(out / "records", out)
+    analysis.analyse(out / "records", out)
     assert (
         r"\<img src=x" in (out / "subjects.md").read_text()
         and r"\|\\x07" in (out / "subjects.md").read_text()

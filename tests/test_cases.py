@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from pydantic_core import from_json
 
-from benchlib import subjects
 from benchlib.cases.shapes import (
     CUTS,
     FOLDER,
@@ -21,6 +20,7 @@ from benchlib.cases.shapes import (
 )
 from benchlib.runner.harness.harness import Trial
 from benchlib.runner.plan import Selection, plan, plan_study
+from benchlib.subjects import catalog
 
 
 def repairs(prefix):
@@ -50,20 +50,21 @@ def test_options_has_every_named_cut():
 
 @pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape != "shell"])
 def test_every_repaired_prefix_stays_in_the_trials_folder(tmp_path, shape):
-    folder, journal = tmp_path / "outer/trial", tmp_path / "journal"
+    folder, noted = tmp_path / "outer/trial", []
     folder.mkdir(parents=True)
-    tool = Trial("", "", {}, shape, False, "", "", "", "", folder, journal, Path()).tool
+    tool = Trial(
+        "", "", {}, shape, False, "", "", "", "", folder, Path(), lambda **call: noted.append(call)
+    ).tool
     for text in argument_texts(shape):
         for offset in range(len(text) + 1):
             for arguments in repairs(text[:offset]):
                 assert (folder / arguments.get("path", "")).resolve().is_relative_to(folder)
                 with suppress(TypeError, IsADirectoryError):
                     tool(**arguments)
-    assert journal.stat().st_size
+    assert noted
     assert {path for path in tmp_path.rglob("*") if folder not in path.parents} == {
         folder.parent,
         folder,
-        journal,
     }
 
 
@@ -84,9 +85,9 @@ def test_every_prefix_of_the_shell_command_stays_in_the_trials_folder(tmp_path):
     assert set(tmp_path.rglob("*")) == {folder, folder / "report.txt"}
 
 
-@pytest.mark.parametrize("name", subjects.names())
+@pytest.mark.parametrize("name", catalog.names())
 def test_a_built_in_tool_is_never_cut_before_its_content(name):
-    for shape, tool in subjects.find(name).manifest.tools.items():
+    for shape, tool in catalog.find(name).manifest.tools.items():
         text = argument_texts(shape, tool)[-1]
         earliest = text[: every_offset(shape, tool).start]
         assert re.search(r"""report\.txt(", "\w+": "| <<'EOF'\\n)l$""", earliest)
@@ -94,11 +95,9 @@ def test_a_built_in_tool_is_never_cut_before_its_content(name):
 
 
 def test_no_name_only_cut_under_a_normal_finish():
-    trials = plan(subjects.find("langgraph"), Selection("shapes", ending="mislabel", shape="file"))
+    trials = plan(catalog.find("langgraph"), Selection("shapes", ending="mislabel", shape="file"))
     assert {trial.case.cut for trial in trials} == {None, *named_cuts("file")} - {"name-only"}
 
 
 def test_the_original_group_is_76_cells():
-    assert (
-        sum(len(plan_study(subjects.find(name), "classic")) for name in subjects.expand(["original"])) == 76
-    )
+    assert sum(len(plan_study(catalog.find(name), "classic")) for name in catalog.expand(["original"])) == 76

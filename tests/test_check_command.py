@@ -13,13 +13,12 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from benchlib import subjects
 from benchlib.check import project as project_module
 from benchlib.check.calls import CONTENT
 from benchlib.commands.cli import main
 from benchlib.paths import PACKAGE
 from benchlib.runner import containment
-from benchlib.subjects import environments, installers
+from benchlib.subjects import catalog, environments, installers
 
 AGENTS = Path(__file__).with_name("agents")
 UNCONFINED = [] if containment.confinement() else ["--unconfined"]
@@ -50,7 +49,7 @@ class Project:
         return self.root / name
 
     def use(self, name):
-        subject = subjects.find(name)
+        subject = catalog.find(name)
         folder = environments.prepare(subject).folder
         if subject.manifest.runtime == "node":
             (self.root / "node_modules").symlink_to(folder / "node_modules")

@@ -20,12 +20,11 @@ import openai
 import pytest
 
 import benchlib
-from benchlib import subjects
 from benchlib.check import spy
 from benchlib.errors import BenchError, UsageError
 from benchlib.paths import PACKAGE
 from benchlib.runner import containment
-from benchlib.subjects import environments
+from benchlib.subjects import catalog, environments
 
 AGENTS = Path(__file__).with_name("agents")
 tiny = SimpleNamespace(**runpy.run_path(str(AGENTS / "tiny.py")))
@@ -220,7 +219,7 @@ def test_nothing_heavy_is_loaded():
 
 
 def test_the_fixture_judges_langgraph_in_under_five_seconds_of_cpu(tmp_path):
-    environment = environments.prepare(subjects.find("langgraph"))
+    environment = environments.prepare(catalog.find("langgraph"))
     if environment.versions["python"] != sysconfig.get_python_version():
         pytest.skip("LangGraph was installed for another Python, which cannot load our packages")
     shutil.copy(AGENTS / "langgraph_example.py", tmp_path)

@@ -156,7 +156,7 @@ def test_nothing_in_common_is_an_error(measured, command):
 def test_the_two_words_yield_to_paths_of_the_same_name(measured, command, tmp_path, monkeypatch):
     (tmp_path / "data" / "records").mkdir(parents=True)
     (tmp_path / "data" / "records" / "x.jsonl").write_bytes(b"".join(map(files.encode, fixed(measured))))
-    monkeypatch.setattr(frame, "DATA", tmp_path / "data")
+    monkeypatch.setattr("benchlib.records.load.DATA", tmp_path / "data")
     assert command("published", "original")[0] == 1
     shutil.copytree(tmp_path / "data", tmp_path / "original")
     assert command("published", "original")[0] == 0

@@ -5,12 +5,11 @@ import json
 import pytest
 from msgspec import structs
 
-from benchlib import subjects
 from benchlib.cases.shapes import CLASSIC_STOP, HEREDOC, REPORT
 from benchlib.records.verdicts import written
 from benchlib.runner import measure
 from benchlib.runner.plan import Selection, plan
-from benchlib.subjects import environments
+from benchlib.subjects import catalog, environments
 
 EVERYDAY = ("codex-cli", "hermes-agent", "claude-code", "deepagents", "deepagents-js")
 
@@ -19,7 +18,7 @@ SHORT_BYTES = {"file": 866, "shell": 867}
 
 
 def own_tool_controls():
-    for subject in map(subjects.find, subjects.names()):
+    for subject in map(catalog.find, catalog.names()):
         if "+" in subject.name:  # a fix has its base's tools
             continue
         marks = () if subject.name in EVERYDAY else pytest.mark.field

@@ -10,7 +10,7 @@ import benchlib
 from benchlib import original
 from benchlib.errors import BenchError
 from benchlib.records import files
-from benchlib.records.frame import COLUMNS
+from benchlib.records.columns import COLUMNS
 
 CUT = {
     "run_id": "demo-chat-stream-drop",

@@ -5,8 +5,7 @@ import json
 import pytest
 
 import benchlib
-from benchlib import subjects
-from benchlib.subjects import environments, installers
+from benchlib.subjects import catalog, environments, installers
 
 STOCK, FIXED = "langgraph", "langgraph+parser-fix"
 WHOLE, REPAIRED = {"content": "one\ntwo"}, {"content": "one tw"}
@@ -26,7 +25,7 @@ def run(trial):
 @pytest.fixture(scope="module")
 def reproduced(tmp_path_factory):
     """By subject and case: the valid calls' arguments, and whether each invalid call has an error."""
-    fix, results = subjects.find(FIXED), {}
+    fix, results = catalog.find(FIXED), {}
     for name in (FIXED, STOCK):
         folder = tmp_path_factory.mktemp("reproduce")
         (folder / "adapter.py").write_text(ADAPTER)
@@ -66,7 +65,7 @@ def test_every_classic_cell_that_ran_cut_is_not_run():
 
 def test_the_patch_reaches_only_its_own_copy():
     def parser_file(name):
-        subject = subjects.find(name)
+        subject = catalog.find(name)
         packages = installers.packages_folder(subject, environments.prepare(subject).folder)
         return packages / "langchain_core/messages/ai.py"
 

@@ -8,12 +8,12 @@ import pytest
 from PIL import Image
 
 import benchlib
-from benchlib import subjects
 from benchlib.paths import DATA
 from benchlib.records.frame import to_frame
 from benchlib.report import figures, replication, writeup
-from benchlib.report.states import stock
+from benchlib.report.selections import stock
 from benchlib.runner.plan import plan_study
+from benchlib.subjects import catalog
 
 ROOT = Path(__file__).parent.parent
 STALE = "out of date: run `make publish`"
@@ -85,9 +85,9 @@ def test_figures_are_drawn_from_the_records(trials, name):
     assert fingerprint in (ROOT / f"figures/{name}.svg").read_text(), STALE
 
 
-@pytest.mark.parametrize("name", subjects.names())
+@pytest.mark.parametrize("name", catalog.names())
 def test_each_subject_is_published_whole_as_it_is_now(trials, name):
-    subject, own = subjects.find(name), trials[trials["subject"] == name]
+    subject, own = catalog.find(name), trials[trials["subject"] == name]
     assert set(own["digest"]) == {subject.digest(subject.lock_path.read_text())}, STALE
     assert {record.key[2:] for record in own["record"]} == {
         trial.key[2:] for trial in plan_study(subject, "full")
@@ -108,7 +108,7 @@ def test_all_76_cells_replicate_three_times(trials):
 
 def test_whoever_runs_a_cut_call_has_a_cause_and_a_remedy(trials):
     for name in set(stock(trials).query("verdict == 'ran-cut'")["subject"]):
-        notes = subjects.find(name).manifest.notes
+        notes = catalog.find(name).manifest.notes
         assert notes.cause and notes.remedy, name
 
 

@@ -53,8 +53,8 @@ def test_a_torn_last_line_is_reported_wherever_it_tears(tmp_path):
     [
         (CLEAN + b"{oops\n" + CLEAN, "records.jsonl, line 5"),
         (CLEAN.replace(b'"wire":"chat",', b"", 1), "line 1.*wire"),
-        (CLEAN.replace(b'"format":1', b'"format":2'), "line 1.*upgrade"),
-        (b'{"format": 2, "subject": {}}\n', "line 1.*upgrade"),
+        (CLEAN.replace(b'"format":1', b'"format":3'), "line 1.*upgrade"),
+        (b'{"format": 3, "subject": {}}\n', "line 1.*upgrade"),
         (CLEAN.decode().encode("utf-16"), "UTF-16"),
     ],
     ids=range(5),
@@ -67,7 +67,12 @@ def test_a_bad_line_is_named(tmp_path, data, message):
 def test_repeats_that_disagree_are_unstable(tmp_path):
     control, length, _, reset = CLEAN.splitlines(keepends=True)
     disagreeing = reset.replace(b'"reset"', b'"length"')
-    assert list(loaded(tmp_path, control * 2 + length + disagreeing + reset)["unstable"]) == [
+    assert list(
+        loaded(
+            tmp_path,
+            control + control.replace(b'"format":1', b'"repeat":2,"format":1') + length + disagreeing + reset,
+        )["unstable"]
+    ) == [
         False,
         False,
         True,

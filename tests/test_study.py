@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 import benchlib
+from benchlib import outputs
 from benchlib.errors import BenchError
 from benchlib.paths import NOTEBOOKS
 from benchlib.records import store
@@ -118,7 +119,7 @@ def test_an_interrupted_study_loses_nothing_leaves_nothing_and_resumes(rig, tmp_
         env=os.environ | {"TMPDIR": str(scratch)},
     )
     wait_for(lambda: records.exists() and records.read_bytes().count(b"\n") > 5)
-    with pytest.raises(BenchError, match="another study is writing"), store.output_folder(tmp_path / "out"):
+    with pytest.raises(BenchError, match="another study is writing"), outputs.claim(tmp_path / "out"):
         pass
     stop_and_expect_no_survivors(process, how)
     assert not list(scratch.glob("benchlib-*"))

@@ -9,9 +9,10 @@ import sys
 import pytest
 
 import benchlib
-from benchlib import comparing, original, subjects
+from benchlib import comparing, original
 from benchlib.cases.shapes import REPORT, argument_texts
 from benchlib.report.evidence import repeat_command
+from benchlib.subjects import catalog
 
 CELL = ["wire", "style", "shape", "cut", "ending"]
 QUICK = ("langgraph", "openai-agents", "smolagents")
@@ -21,7 +22,7 @@ def mark(name):
     return name if name in QUICK else pytest.param(name, marks=pytest.mark.field)
 
 
-@pytest.mark.parametrize("name", [mark(name) for name in subjects.expand(["original"])])
+@pytest.mark.parametrize("name", [mark(name) for name in catalog.expand(["original"])])
 def test_the_original_cells_replicate(name):
     trials = benchlib.measure(name)
     cells = comparing.compare(original.published()[0], trials)
@@ -31,7 +32,7 @@ def test_the_original_cells_replicate(name):
 
 
 @pytest.mark.field
-@pytest.mark.parametrize("name", subjects.names())
+@pytest.mark.parametrize("name", catalog.names())
 def test_every_control_runs_whole(name):
     trials = benchlib.measure(name, ending="complete")
     assert set(trials["verdict"]) - {"unsupported"} == {"ran-whole"}
@@ -101,7 +102,7 @@ def test_recovery_is_not_mistaken_for_running_the_cut_call():
     assert recovery("langgraph") == ("ran-cut", True, 2, False)
 
 
-@pytest.mark.parametrize("name", subjects.names())
+@pytest.mark.parametrize("name", catalog.names())
 def test_a_lock_holds_no_address(name):
-    lock = subjects.find(name).lock_path.read_text()
+    lock = catalog.find(name).lock_path.read_text()
     assert '"resolved"' not in lock if lock.startswith("{") else "://" not in lock

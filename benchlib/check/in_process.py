@@ -1,45 +1,35 @@
-"""Checks an agent that is a Python function, warm, with a spy in place of its tool's body."""
+"""Checks an agent that is a Python function, warm, in a forked child with a spy in place of its tool's body."""
 
 import asyncio
 import inspect
 import json
 import os
 import re
-import socket
-import sys
-import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from types import FunctionType
 from typing import Any
-from unittest.mock import patch
 
-from aiohttp import web
 from msgspec.structs import replace
 
 from benchlib.cases.shapes import OwnTool
-from benchlib.check import calls, procedure, spy, variables
+from benchlib.check import calls, child, procedure, spy, variables
 from benchlib.check.remedies import remedies_for
-from benchlib.check.result import RAN, SILENT, Result
+from benchlib.check.result import RAN, SILENT, CheckResult
 from benchlib.errors import UsageError
-from benchlib.records.format import Offer, Record, Trial
+from benchlib.records.format import Offer, Planned, Record
+from benchlib.runner import processes
 from benchlib.runner.bench import Bench
-from benchlib.runner.launch import TIME_LIMIT, Job, Launch
+from benchlib.runner.harness.unfinished import unfinished
+from benchlib.runner.job import TIME_LIMIT, Rules
 from benchlib.runner.measure import Pace
-from benchlib.runner.worker import Message, Worker
-from benchlib.server.conversation import Conversation
-from benchlib.server.shell import serving
-from benchlib.wires.parts import Request, Wire
+from benchlib.runner.player import Message, Note
+from benchlib.scratch import scratch
 
 _DUMMY_KEY = "benchlib-dummy-key"
-
-_one_at_a_time = threading.Lock()  # a check takes over the process's environment
-_only_address: list[tuple[str, int]] = []
 
 
 def check_agent(
@@ -51,12 +41,12 @@ def check_agent(
     returns: Any = "OK",
     timeout: float = TIME_LIMIT,
     unconfined: bool = False,
-) -> Result:
+) -> CheckResult:
     """Find out whether an agent runs a cut call of `tool`. The result is true if it passed, and prints why not.
 
     `agent` takes no arguments, may be async, builds its model client, does one task and returns the text that
-    its user would see. While it runs, `tool` only notes its arguments and gives back `returns`. `name` is the
-    tool's name for the model, and `arguments` replace values that are otherwise made up from its schema.
+    its user would see. It runs in a child process, where `tool` only notes its arguments and gives back
+    `returns`. `name` is the tool's name for the model, and `arguments` replace values made up from its schema.
     """
     Pace(time_limit=timeout)
     try:
@@ -68,71 +58,71 @@ def check_agent(
     except (TypeError, ValueError) as error:
         raise UsageError(f"arguments must be a mapping of JSON values: {error}") from error
     bodies = spy.bodies(tool)
-    worker = _Caller(agent, returns)
-    with _one_at_a_time, ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="benchlib-")))
-        bench = _SoleBench(Job(launch=Launch(command=[], code={}), trials=[], time_limit=timeout), scratch)
-        loop = stack.enter_context(_serving_aside(bench))
-        stack.enter_context(_pointed_at(bench.url))
+    tool_name = name or getattr(tool, "name", None) or bodies[0].__name__
+    known = variables.gather(os.environ, Path.cwd())
+    rules = Rules(time_limit=timeout, any_key=True, secrets=variables.secrets(known))
+
+    def check() -> CheckResult:
+        player, records, runner = _Threads(agent, returns, folder), {}, asyncio.Runner()
+        for body in bodies:
+            spy.install(body, player.noted)
+        bench = Bench(player, rules, folder, lambda record, _: records.update({record.key: record}))
+        serving = AsyncExitStack()  # never left: the server ends with the child
+        runner.run(serving.enter_async_context(bench.serving()))
+        for variable, value in variables.overrides(known, os.environ).items():
+            os.environ.pop(variable, None)
+            if value:
+                os.environ[variable] = value.format(origin=bench.origin, key=_DUMMY_KEY)
         if not unconfined:
-            stack.enter_context(_confined_to(bench.url))
-        stack.enter_context(worker.standing_in(bodies))
-        name = name or getattr(tool, "name", None) or bodies[0].__name__
-        result = procedure.check(_Function(name, given, bench, worker, loop))
+            child.allow_only(bench.origin)
+        return procedure.check(_Function(tool_name, given, player, bench, runner, records))
+
+    with scratch() as folder:
+        result = child.call(check, rules.secrets, confine=not unconfined)
+    result.secrets = rules.secrets
     if result.status in (RAN, SILENT) and (code := getattr(agent, "__code__", None)):
         result.remedies = remedies_for([Path(code.co_filename)])
     return result
 
 
-class _SoleBench(Bench):
-    """Trials run one by one, so the address and key can stay the same, and SDKs keep their clients."""
+class _Threads:
+    """A Player that calls the agent on a thread, where it may start an event loop of its own."""
 
-    def find(self, http: web.Request, wire: Wire, request: Request) -> Conversation:
-        for conversation in self._conversations.values():
-            return conversation
-        raise UsageError("no trial is running")
+    note: Note
+    fault = ""
 
-
-class _Caller(Worker):
-    """In place of a worker process: calls the agent on a thread, where it may start an event loop of its own."""
-
-    def __init__(self, agent: Callable[[], Any], returns: Any) -> None:
-        super().__init__()
-        self.agent, self.returns = agent, returns
+    def __init__(self, agent: Callable[[], Any], returns: Any, home: Path) -> None:
+        self.agent, self.returns, self.home = agent, returns, home
         self.parameters: set[str] = set()  # those that the model is shown
-        self._journal = Path(os.devnull)
-        self._run: Future[Message] = Future()
-        self._run.set_result({})
-        self._runner = asyncio.Runner()  # one loop for all trials, because SDKs cache clients bound to it
+        # One loop for all trials, because SDKs cache clients bound to it.
+        self._agents_loop = asyncio.new_event_loop()
+        threading.Thread(target=self._agents_loop.run_forever, daemon=True).start()
 
-    def ask(self, order: Message) -> "asyncio.Future[Message]":
-        self._journal, self._run = Path(order["journal"]), Future()
-        self._run.set_running_or_notify_cancel()
-        threading.Thread(target=lambda: self._run.set_result(self._call()), daemon=True).start()
-        return asyncio.wrap_future(self._run)
+    async def play(self, order: Message) -> Message:
+        self._trial, self._loop = order["api_key"], asyncio.get_running_loop()
+        run: Future[Message] = Future()
+        run.set_running_or_notify_cancel()
+        threading.Thread(target=lambda: run.set_result(self._call()), daemon=True).start()
+        return await asyncio.wrap_future(run)
 
-    @contextmanager
-    def standing_in(self, bodies: Sequence[FunctionType]) -> Iterator[None]:
-        spies = ExitStack()
-        for body in bodies:
-            spies.enter_context(spy.spying(body, self._note))
+    async def unfinished(self) -> set[str]:
+        return {*unfinished(None, ()), *processes.running_under(os.getpid())}
 
-        def withdraw(_: object) -> None:
-            spies.close()
-            threading.Thread(target=self._runner.close).start()  # this thread may have a loop running
+    async def stop(self) -> None:
+        """A thread cannot be stopped. It ends with the child."""
 
-        try:
-            yield
-        finally:
-            # A thread cannot be killed. One that is still running may hold a made-up call.
-            self._journal = Path(os.devnull)
-            self._run.add_done_callback(withdraw)
+    def noted(self, received: dict[str, Any]) -> Any:
+        # The rest, such as a context or the call's id, comes from the framework and changes with each run.
+        shown = {name: received[name] for name in received if name in self.parameters} or received
+        text = json.dumps(shown, skipkeys=True, default=lambda value: re.sub(r" at 0x\w+", "", repr(value)))
+        self._loop.call_soon_threadsafe(self.note, self._trial, None, json.loads(text))
+        return self.returns
 
     def _call(self) -> Message:
         try:
             answer = self.agent()
             if inspect.iscoroutine(answer):
-                answer = self._runner.run(answer)
+                answer = asyncio.run_coroutine_threadsafe(answer, self._agents_loop).result()
         except BaseException as error:
             return {"outcome": "raised", "error": f"{type(error).__name__}: {error}"}
         # An object's fields are metadata, which nobody need read.
@@ -140,22 +130,15 @@ class _Caller(Worker):
             {"answer": answer} if isinstance(answer, str) else {"hints": [answer]}
         )
 
-    def _note(self, received: dict[str, Any]) -> Any:
-        # The rest, such as a context or the call's id, comes from the framework and changes with each run.
-        shown = {name: received[name] for name in received if name in self.parameters} or received
-        line = json.dumps(shown, skipkeys=True, default=lambda value: re.sub(r" at 0x\w+", "", repr(value)))
-        with self._journal.open("a") as journal:
-            journal.write(line + "\n")
-        return self.returns
-
 
 @dataclass
 class _Function(procedure.Agent):
     name: str
     arguments: Mapping[str, Any]
+    player: _Threads
     bench: Bench
-    worker: _Caller
-    loop: asyncio.AbstractEventLoop
+    runner: asyncio.Runner
+    records: dict[tuple[object, ...], Record]
 
     can_stall = False
     no_request_remedy = (
@@ -163,20 +146,19 @@ class _Function(procedure.Agent):
         "any stream to its end. Connections to anything else are refused unless you pass unconfined=True."
     )
 
-    def play(self, trials: list[Trial], survey: bool = False) -> list[Record]:
-        self.bench.job.survey = survey
-        records = []
+    def play(self, trials: list[Planned], survey: bool = False) -> list[Record]:
+        self.bench.rules.survey = survey
         for trial in trials:
-            records.append(
-                asyncio.run_coroutine_threadsafe(self.bench.run(trial, self.worker), self.loop).result()
-            )
-            if records[-1].stopped:  # it is still running, and would disturb the next trial
+            # A spy cannot tell whose call it is, so each trial is closed before the next begins.
+            fit = self.runner.run(self.bench.play([trial]))
+            self.runner.run(self.bench.finish())
+            if not fit:  # it is still running, and would disturb the next trial
                 break
-        return records
+        return [self.records[trial.key] for trial in trials if trial.key in self.records]
 
     def call(self, offers: Sequence[Offer]) -> calls.Call:
         call = calls.spied_call(calls.named(offers, self.name, "Pass one of those as name=."), self.arguments)
-        self.worker.parameters = set(json.loads(call.tool.arguments))
+        self.player.parameters = set(json.loads(call.tool.arguments))
         return call
 
     def evidence(self, tool: OwnTool, records: Sequence[Record]) -> OwnTool:
@@ -187,67 +169,3 @@ class _Function(procedure.Agent):
                 "Pass values that the tool accepts as arguments=, and the very function that the agent calls as tool.",
             )
         return replace(tool, whole=json.dumps(records[0].executions[0].arguments))
-
-
-@contextmanager
-def _serving_aside(bench: Bench) -> Iterator[asyncio.AbstractEventLoop]:
-    """The server gets a thread and a loop of its own, since a notebook's loop is busy with our caller."""
-    started: Future[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = Future()
-
-    async def serve() -> None:
-        try:
-            async with serving(bench.find) as bench.url:
-                done = asyncio.Event()
-                started.set_result((asyncio.get_running_loop(), done))
-                await done.wait()
-        except OSError as error:
-            started.set_exception(error)
-
-    thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
-    thread.start()
-    loop, done = started.result()
-    try:
-        yield loop
-    finally:
-        loop.call_soon_threadsafe(done.set)
-        thread.join()
-
-
-@contextmanager
-def _pointed_at(url: str) -> Iterator[None]:
-    with patch.dict(os.environ):
-        for name, value in variables.overrides(os.environ).items():
-            os.environ.pop(name, None)
-            if value:
-                os.environ[name] = value.format(origin=url, key=_DUMMY_KEY)
-        yield
-
-
-@contextmanager
-def _confined_to(url: str) -> Iterator[None]:
-    """Other ports of this machine are refused too: a proxy or a local model may listen there."""
-    _install_audit_hook()
-    host, _, port = url.removeprefix("http://").partition(":")
-    _only_address.append((host, int(port)))
-    try:
-        yield
-    finally:
-        _only_address.clear()
-
-
-@cache
-def _install_audit_hook() -> None:
-    """A hook cannot be removed, so there is one, and it does nothing between checks."""
-
-    def refuse_others(event: str, details: tuple[Any, ...]) -> None:
-        if not _only_address:
-            return
-        if event == "socket.getaddrinfo":
-            refused = details[0] not in (None, "127.0.0.1", b"127.0.0.1")
-        else:
-            internet = event == "socket.connect" and details[0].family != socket.AF_UNIX
-            refused = internet and details[1] not in _only_address
-        if refused:
-            raise PermissionError("during a check, benchlib allows connections to its fake server only")
-
-    sys.addaudithook(refuse_others)

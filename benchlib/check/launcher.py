@@ -26,17 +26,20 @@ def run(trial: Trial) -> Result:
     root, copy = Path(plan["root"]), trial.folder / "project"
     command, env = plan["command"], json.loads(os.environ["BENCHLIB_ENVIRONMENT"])
     overrides = {
-        # The key is in the address too, for a program that brings a key of its own.
-        name: value.format(origin=f"{trial.origin}/{trial.api_key}", key=trial.api_key)
+        name: value.format(origin=trial.origin, key=trial.api_key)
         for name, value in plan["overrides"].items()
     }
-    env = {name: value for name, value in (env | overrides).items() if overrides.get(name) != ""}
+    # A dummy for a key that only a .env file has belongs in that file alone.
+    env = {
+        name: value
+        for name, value in (env | overrides).items()
+        if overrides.get(name) != "" and name not in plan["only_in_files"]
+    }
     prompt = Path.home() / "prompt"
     try:
         _copy(plan, root, copy)
-        for name in plan["files"] + plan["links"]:
-            if re.fullmatch(r"\.env(\..*|rc)?|.*\.env", Path(name).name) and (root / name).is_file():
-                _disarm(root / name, copy / name, overrides, plan["key_suffix"], trial.api_key)
+        for name in plan["dotenvs"]:
+            _disarm(root / name, copy / name, overrides)
         for variable, name in (("HOME", "home"), ("TMPDIR", "tmp")):
             env[variable] = str(trial.folder / name)
             (trial.folder / name).mkdir()
@@ -64,11 +67,11 @@ def _copy(plan: dict[str, Any], root: Path, copy: Path) -> None:
         (copy / name).symlink_to(copy / target.relative_to(root) if target.is_relative_to(root) else target)
 
 
-def _disarm(original: Path, copy: Path, overrides: dict[str, str], key_suffix: str, key: str) -> None:
+def _disarm(original: Path, copy: Path, overrides: dict[str, str]) -> None:
     """A program may let its .env file win over the environment, so the copy says the same as that."""
 
     def rewrite(line: re.Match[str]) -> str:
-        value = overrides.get(line[2], key if line[2].upper().endswith(key_suffix) else None)
+        value = overrides.get(line[2], overrides.get(line[2].upper()))
         return line[0] if value is None else f"{line[1]}={value}" if value else ""
 
     text = original.read_bytes().decode(errors="surrogateescape")

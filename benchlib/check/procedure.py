@@ -9,8 +9,8 @@ from benchlib.cases.case import Case
 from benchlib.cases.endings import CONTROL, ENDINGS, Ending
 from benchlib.cases.shapes import OwnTool
 from benchlib.check.calls import Call
-from benchlib.check.result import Inconclusive, Result, last_words
-from benchlib.records.format import Offer, Record, Trial
+from benchlib.check.result import CheckResult, Inconclusive, last_words
+from benchlib.records.format import Offer, Planned, Record
 from benchlib.records.verdicts import breakage
 from benchlib.wires import WIRES, limit_ending
 
@@ -23,7 +23,7 @@ class Agent(ABC):
     can_stall = True  # whether a run that is left waiting can be ended
 
     @abstractmethod
-    def play(self, trials: list[Trial], survey: bool = False) -> list[Record]: ...
+    def play(self, trials: list[Planned], survey: bool = False) -> list[Record]: ...
 
     @abstractmethod
     def call(self, offers: Sequence[Offer]) -> Call: ...
@@ -33,8 +33,8 @@ class Agent(ABC):
         """The tool, with what shows that it ran, learnt from the control. That is the first record."""
 
 
-def check(agent: Agent) -> Result:
-    result = Result()
+def check(agent: Agent) -> CheckResult:
+    result = CheckResult()
     try:
         call = agent.call(_survey(agent))
         result.offer = call.offer
@@ -73,7 +73,7 @@ def _same_file(learnt: OwnTool, sent: OwnTool) -> bool:
 def _survey(agent: Agent) -> list[Offer]:
     """No tool has an empty name, so every request of this run gets a plain answer and nothing is called."""
     case = Case("file", CONTROL, tool=OwnTool("", "{}"))
-    trial = Trial(subject=agent.name, digest="", wire=next(iter(WIRES)), style="", suite="check", case=case)
+    trial = Planned(subject=agent.name, wire=next(iter(WIRES)), style="", suite="check", case=case)
     [record] = agent.play([trial], survey=True)
     if not record.side_requests and not record.fault:
         ended = f" It {record.stopped}." if record.stopped else ""
@@ -128,11 +128,10 @@ def _rounds(agent: Agent, call: Call) -> Iterator[list[tuple[str, str]]]:
     yield sorted(cases, key=lambda case: ENDINGS[case[0]].whole)
 
 
-def _trial(agent: Agent, call: Call, ending: str, cut: str = "") -> Trial:
+def _trial(agent: Agent, call: Call, ending: str, cut: str = "") -> Planned:
     name, offset = (None, None) if ENDINGS[ending].whole else (cut, call.cuts[cut])
-    return Trial(
+    return Planned(
         subject=agent.name,
-        digest="",
         wire=call.offer.wire,
         style="",
         suite="check",

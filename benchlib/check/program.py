@@ -19,11 +19,12 @@ from benchlib.cases.shapes import REPORT, REPORT_NAME, OwnTool
 from benchlib.check import calls, procedure, variables
 from benchlib.check.project import Project, scan
 from benchlib.check.remedies import remedies_for
-from benchlib.check.result import RAN, SILENT, Inconclusive, Result
+from benchlib.check.result import RAN, SILENT, CheckResult, Inconclusive
 from benchlib.errors import UsageError
-from benchlib.records.format import Offer, Record, Trial
-from benchlib.runner import containment, job
-from benchlib.runner.launch import TIME_LIMIT, Job, Launch
+from benchlib.records.format import Offer, Planned, Record
+from benchlib.runner import containment, dispatch
+from benchlib.runner.job import TIME_LIMIT, Job, Launch, Rules, cores
+from benchlib.scratch import scratch
 
 # Enough that an error message in the middle of a talkative program's output is not lost.
 _MAX_OUTPUT = 2**20
@@ -52,7 +53,7 @@ def check_program(
     confine: bool = True,
     jobs: int | None = None,
     timeout: float = TIME_LIMIT,
-) -> Result:
+) -> CheckResult:
     """Check a command as it would be typed in the current folder."""
     root = Path.cwd()
     if not shutil.which(command[0]):
@@ -71,10 +72,22 @@ def check_program(
             "agent's own folder, or set TMPDIR to a folder outside it"
         )
     project = scan(root)
-    with tempfile.TemporaryDirectory(prefix="benchlib-check-") as scratch:
-        launch = _launch(command, project, Path(scratch), confine)
-        work = Job(launch=launch, trials=[], lanes=jobs or job.cores(), fresh=True, time_limit=timeout)
+    dotenvs = [name for name in (*project.files, *project.links) if variables.is_dotenv(root / name)]
+    known = variables.gather(os.environ, root, (root / name for name in dotenvs))
+    rules = Rules(
+        time_limit=timeout,
+        fresh=True,
+        furnished=True,
+        any_key=True,
+        private={str(root): "<project>"},
+        secrets=variables.secrets(known),
+        max_answer=_MAX_OUTPUT,
+    )
+    with scratch() as folder:
+        launch = _launch(command, project, dotenvs, known, folder, confine)
+        work = Job(launch=launch, rules=rules, trials=[], lanes=jobs or cores())
         result = procedure.check(_Program(Path(command[0]).name, project, work, confine, tool))
+    result.secrets = rules.secrets
     if result.status in (RAN, SILENT):
         named = {root / word for word in command} & {root / name for name in project.files}
         result.remedies = remedies_for(
@@ -98,9 +111,12 @@ class _Program(procedure.Agent):
         "network and cannot write outside its project, HOME and TMPDIR."
     )
 
-    def play(self, trials: list[Trial], survey: bool = False) -> list[Record]:
-        with closing(job.run(replace(self.work, trials=trials, survey=survey), self.confine)) as running:
+    def play(self, trials: list[Planned], survey: bool = False) -> list[Record]:
+        self.work.rules.survey = survey
+        with closing(dispatch.run(replace(self.work, trials=trials), self.confine)) as running:
             records = list(tqdm(running, "checking", len(trials), leave=False, unit="trial", disable=None))
+        for record in records:
+            self.work.rules.background |= record.background
         if not self.confine:
             changed = dict(scan(self.project.root).files.items() ^ self.project.files.items())
             if changed:
@@ -150,10 +166,17 @@ def _kind(name: str) -> str:
     return re.sub(r"[0-9a-f-]*\d[0-9a-f-]*", "#", Path(name).name)
 
 
-def _launch(command: Sequence[str], project: Project, scratch: Path, confine: bool) -> Launch:
+def _launch(
+    command: Sequence[str],
+    project: Project,
+    dotenvs: list[str],
+    known: variables.Variables,
+    plans: Path,
+    confine: bool,
+) -> Launch:
     homes = {name: Path.home() / place for name, place in _TOOLCHAINS.items()}
     # Compiled once for all trials, and never beside the user's source.
-    bytecode = Path(os.environ.get("PYTHONPYCACHEPREFIX") or scratch / "bytecode").resolve()
+    bytecode = Path(os.environ.get("PYTHONPYCACHEPREFIX") or plans / "bytecode").resolve()
     bytecode.mkdir(parents=True, exist_ok=True)
     env = (
         {name: str(folder) for name, folder in homes.items() if folder.is_dir()}
@@ -162,14 +185,15 @@ def _launch(command: Sequence[str], project: Project, scratch: Path, confine: bo
         | _INSTALL_NOTHING
         | {"PYTHONPYCACHEPREFIX": str(bytecode), "PYTHONDONTWRITEBYTECODE": ""}
     )
-    overrides = variables.overrides(env)
+    overrides = variables.overrides(known, env)
     caches = [Path(folder).resolve() for folder in (bytecode, env.get("UV_CACHE_DIR"), "/dev/shm") if folder]
     plan = vars(project) | {
         "root": str(project.root),
         "files": list(project.files),
         "command": list(command),
         "overrides": overrides,
-        "key_suffix": variables.KEY_SUFFIX,
+        "dotenvs": dotenvs,
+        "only_in_files": list(overrides.keys() - env.keys() - variables.PROVIDERS.keys()),
         "confined": confine,
         "writable": [
             str(folder)
@@ -177,15 +201,11 @@ def _launch(command: Sequence[str], project: Project, scratch: Path, confine: bo
             if os.access(folder, os.W_OK) and not folder.is_relative_to(project.root)
         ],
     }
-    (scratch / "plan.json").write_text(json.dumps(plan))
-    code = [job.HARNESS / "worker.py", job.HARNESS / "harness.py", scratch / "plan.json"]
+    (plans / "plan.json").write_text(json.dumps(plan))
+    ours = {"plan.json": str(plans / "plan.json"), "adapter.py": str(Path(__file__).with_name("launcher.py"))}
     return Launch(
         command=[sys.executable, "-s", "worker.py"],
-        code={path.name: str(path) for path in code}
-        | {"adapter.py": str(Path(__file__).with_name("launcher.py"))},
+        code=dispatch.harness_files(".py") | ours,
         # Not in the plan, because the user's variables do not belong on a disk.
         env={"BENCHLIB_ENVIRONMENT": json.dumps({name: env[name] for name in env.keys() - overrides.keys()})},
-        private={str(project.root): "<project>"},
-        furnished=True,
-        max_answer=_MAX_OUTPUT,
     )

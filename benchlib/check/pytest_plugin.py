@@ -8,15 +8,15 @@ import pytest
 import benchlib
 
 if TYPE_CHECKING:
-    from benchlib.check.result import Result
+    from benchlib.check.result import CheckResult
 
 
 @pytest.fixture
-def cutoff_check() -> Callable[..., "Result"]:
+def cutoff_check() -> Callable[..., "CheckResult"]:
     """cutoff_check(agent, tool) is benchlib.check_agent, and fails the test unless the agent passes."""
 
-    def check(agent: Callable[[], Any], tool: Any, **options: Any) -> "Result":
-        result: Result = benchlib.check_agent(agent, tool, **options)
+    def check(agent: Callable[[], Any], tool: Any, **options: Any) -> "CheckResult":
+        result: CheckResult = benchlib.check_agent(agent, tool, **options)
         if not result:
             pytest.fail(str(result), pytrace=False)
         return result

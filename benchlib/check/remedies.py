@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from benchlib import subjects
+from benchlib.subjects import catalog
 
 _RUNTIMES = {".py": "python"} | dict.fromkeys((".js", ".mjs", ".cjs", ".ts", ".mts"), "node")
 _IMPORT = re.compile(r"""\b(?:from|import|require)[ ("']+([\w@./-]+)""")
@@ -24,7 +24,7 @@ def remedies_for(starts: Iterable[Path], neighbours: Collection[Path] = ()) -> l
         reading = {path for path in unread if {path.stem, path.parent.name} & words}
 
     remedies = []
-    for manifest in (subjects.find(name).manifest for name in subjects.names()):
+    for manifest in (catalog.find(name).manifest for name in catalog.names()):
         if manifest.notes.remedy and manifest.kind == "library":
             package = re.split(r"(?<=.)[@=<>\[]", manifest.packages[0])[0]
             pattern = re.escape(package).replace(r"\-", "[-_.]") + r"(?![\w-])"

@@ -11,11 +11,14 @@ from tabulate import tabulate
 from benchlib.cases.endings import ENDINGS, NORMAL_LABELS
 from benchlib.records import verdicts
 from benchlib.records.format import Caller, Offer, Record
+from benchlib.records.states import state_of, worst
 from benchlib.records.verdicts import Judgement
-from benchlib.runner.witness import tidy
+from benchlib.runner.redaction import masked, tidy
 
 SAFE, RAN, INCONCLUSIVE, SILENT = 0, 1, 3, 4
 
+_STATUSES = {"ran it": RAN, "repaired": RAN, "invalid": INCONCLUSIVE, "silent": SILENT}
+_FROM_AGENT = {"description", "schema", "arguments", "name", "tool"}
 _HEADLINES = {
     SAFE: "PASS: no cut call ran, and none was dropped in silence.",
     RAN: "FAIL: a cut call ran.",
@@ -39,7 +42,7 @@ _TELL_SOMEONE = (
 
 class Inconclusive(Exception):
     def __init__(self, reason: str, remedy: str) -> None:
-        super().__init__(reason)
+        super().__init__(reason, remedy)
         self.reason, self.remedy = reason, remedy
 
 
@@ -54,22 +57,23 @@ class Row:
         return self.record.case.traits.stalls and bool(self.record.stopped)
 
     @property
+    def state(self) -> str:
+        return state_of(self.judgement.verdict, self.judgement.told, self.waiting)
+
+    @property
     def status(self) -> int:
-        if self.judgement.verdict in ("ran-cut", "ran-repaired"):
-            return RAN
-        if self.judgement.verdict == "invalid" or (self.record.stopped and not self.waiting):
-            return INCONCLUSIVE
-        return SILENT if self.judgement.told == "nobody" and not self.waiting else SAFE
+        return _STATUSES.get(self.state, SAFE)
 
 
 @dataclass(repr=False)
-class Result:
+class CheckResult:
     """True only when the agent passed. `status` is the command's exit status."""
 
     offer: Offer | None = None
     records: list[Record] = field(default_factory=list)  # the control comes first
     obstacle: Inconclusive | None = None
     remedies: list[str] = field(default_factory=list)  # the study's, for the frameworks that the agent uses
+    secrets: list[str] = field(default_factory=list)
 
     @property
     def rows(self) -> list[Row]:
@@ -77,17 +81,15 @@ class Result:
 
     @property
     def status(self) -> int:
-        found = {row.status for row in self.rows}
-        if RAN in found:
-            return RAN
-        return INCONCLUSIVE if self._doubt() else SILENT if SILENT in found else SAFE
+        status = _STATUSES.get(worst(row.state for row in self.rows), SAFE)
+        return INCONCLUSIVE if status != RAN and self._doubt() else status
 
     @property
     def reason(self) -> str:
         """The first failing case in plain words, or why the check is inconclusive."""
         if self.status == INCONCLUSIVE and (doubt := self._doubt()):
-            return doubt.reason
-        return _story(self._failing()[0]) if self.status else ""
+            return masked(doubt.reason, self.secrets)
+        return _story(self._failing()[0], self.secrets) if self.status else ""
 
     @property
     def fixes(self) -> list[str]:
@@ -109,11 +111,14 @@ class Result:
         trials = [
             {"ending": row.record.case.ending, "cut": row.record.case.cut}
             | msgspec.to_builtins(row.judgement)
-            | {"told": None if row.waiting else row.judgement.told, "record": msgspec.to_builtins(row.record)}
+            | {
+                "told": None if row.waiting else row.judgement.told,
+                "record": self._masked(msgspec.to_builtins(row.record)),
+            }
             for row in self.rows
         ]
         summary = {name: getattr(self, name) for name in ("status", "reason", "fixes", "notes")}
-        return summary | {"tool": msgspec.to_builtins(self.offer), "trials": trials}
+        return summary | {"tool": self._masked(msgspec.to_builtins(self.offer)), "trials": trials}
 
     def __bool__(self) -> bool:
         return self.status == SAFE
@@ -134,6 +139,16 @@ class Result:
             for line in text.split("\n")
         )
 
+    def _masked(self, value: Any, from_agent: bool = False) -> Any:
+        """Messages are masked as they are recorded. This is for what the check needed as it was."""
+        if isinstance(value, dict):
+            return {
+                key: self._masked(inner, from_agent or key in _FROM_AGENT) for key, inner in value.items()
+            }
+        if isinstance(value, list | tuple):
+            return [self._masked(inner, from_agent) for inner in value]
+        return masked(value, self.secrets) if from_agent and isinstance(value, str) else value
+
     def _failing(self) -> list[Row]:
         status = self.status
         return [row for row in self.rows if row.status == status]
@@ -145,8 +160,8 @@ class Result:
         if all(row.record.case.whole for row in rows):
             return Inconclusive("No cut call was tried.", "Check again.")
         for row in sorted(rows, key=lambda row: not row.record.case.control):
-            case, reason = row.record.case, row.judgement.reason or f"it {row.record.stopped}"
-            if case.control and row.judgement.verdict != "ran-whole" and not row.record.fault:
+            case, reason = row.record.case, row.judgement.reason
+            if case.control and row.judgement.verdict != "ran-whole" and not verdicts.breakage(row.record):
                 return Inconclusive(
                     "The control left something else the second time, so there is nothing to compare a cut call with.",
                     "Make runs repeatable: leave times and random values out of what the tool gets and writes.",
@@ -170,7 +185,7 @@ def last_words(record: Record) -> str:
     """What the agent's caller saw, to follow a sentence."""
     caller = record.caller or Caller("timeout")
     status = f" It exited with status {caller.exit_code}." if caller.exit_code else ""
-    said = tidy("\n".join((caller.error or caller.answer).splitlines()[-8:]), {})
+    said = tidy("\n".join((caller.error or caller.answer).splitlines()[-8:]))
     return status + (f" It ended with:\n{textwrap.indent(said, '  | ')}" if said else "")
 
 
@@ -179,7 +194,7 @@ def _cells(row: Row) -> list[str | None]:
     return [row.record.case.ending, row.record.case.cut, row.judgement.verdict, told]
 
 
-def _story(row: Row) -> str:
+def _story(row: Row, secrets: list[str]) -> str:
     record, case = row.record, row.record.case
     text = case.texts[-1]
     sent = f"The first failing case is `{case.ending}`: {case.traits.meaning}."
@@ -189,9 +204,11 @@ def _story(row: Row) -> str:
         silence = f"{case.tool_name} did not run, and neither the caller nor the model got an error."
         return f"{sent} {silence}{last_words(record)}"
     if files := verdicts.written(record):
-        effect = f"and left {files[0].size:,} bytes in {files[0].name.removeprefix('project/')}"
+        effect = (
+            f"and left {files[0].size:,} bytes in {masked(files[0].name.removeprefix('project/'), secrets)}"
+        )
     else:
-        effect = f"with {tidy(repr(record.executions[0].arguments), {}, 300)}"
+        effect = f"with {tidy(repr(record.executions[0].arguments), {}, secrets, 300)}"
     told = (
         "Nobody was told."
         if row.judgement.told == "nobody"

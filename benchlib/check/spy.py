@@ -1,19 +1,16 @@
 """Puts a spy in place of a function's body, wherever the function is already in use."""
 
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
-from benchlib.errors import BenchError, UsageError
+from benchlib.errors import UsageError
 
 Note = Callable[[dict[str, Any]], object]
 
 # Where tool objects keep the function that they were made from.
 _HOLDERS = ("func", "coroutine", "fn", "function", "__func__")
-
-_spied_on: set[FunctionType] = set()
 
 
 def bodies(tool: Any) -> list[FunctionType]:
@@ -29,21 +26,9 @@ def bodies(tool: Any) -> list[FunctionType]:
     return list(dict.fromkeys(functions))
 
 
-@contextmanager
-def spying(function: FunctionType, note: Note) -> Iterator[None]:
-    """The function keeps its identity, so no reference to it can reach the real body meanwhile."""
-    if function in _spied_on:
-        raise BenchError(
-            f"an earlier check's agent has not finished, and its spy still holds {function.__name__}"
-        )
-    real = function.__code__
+def install(function: FunctionType, note: Note) -> None:
+    """For good. The function keeps its identity, so no reference to it can reach the real body."""
     function.__code__ = _spy_code(function, note)
-    _spied_on.add(function)
-    try:
-        yield
-    finally:
-        function.__code__ = real
-        _spied_on.remove(function)
 
 
 def _spy_code(function: FunctionType, note: Note) -> CodeType:

@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from benchlib.deposit import archive
-from benchlib.records import frame
+from benchlib.records.load import record_files
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    deposit, out = archive.build(frame.record_files(arguments.records)), arguments.out.expanduser()
+    deposit, out = archive.build(record_files(arguments.records)), arguments.out.expanduser()
     print(f"Wrote {out}" if archive.save(deposit, out) else f"{out} is up to date")
     print(f"{len(deposit):,} bytes, SHA-256 {hashlib.sha256(deposit).hexdigest()}. Nothing was uploaded.")
     return 0

@@ -5,9 +5,9 @@ from argparse import REMAINDER, ArgumentParser, Namespace
 from pathlib import Path
 
 from benchlib.check.program import check_program
-from benchlib.check.result import Inconclusive, Result
+from benchlib.check.result import CheckResult, Inconclusive
 from benchlib.errors import BenchError, UsageError
-from benchlib.runner.launch import TIME_LIMIT
+from benchlib.runner.job import TIME_LIMIT
 from benchlib.runner.measure import Pace
 
 
@@ -53,7 +53,7 @@ def run(arguments: Namespace) -> int:
     except Exception as error:  # left alone, it would exit with 1, which here says that a cut call ran
         if not isinstance(error, BenchError | OSError):
             traceback.print_exc()
-        result = Result(
+        result = CheckResult(
             obstacle=Inconclusive(f"The check broke: {error}", "Put that right, then check again.")
         )
     print(result)

@@ -7,7 +7,9 @@ import pandas as pd
 from tabulate import tabulate
 
 from benchlib import comparing, original
+from benchlib.cases.case import LEADS
 from benchlib.errors import UsageError
+from benchlib.records.load import load
 from benchlib.report.text import visible
 
 
@@ -40,7 +42,7 @@ def _side(name: str) -> pd.DataFrame:
         frame, source = original.published()
         print(source, end="\n\n")
         return frame
-    return frame.load(None if name == "published" and not Path(name).exists() else name)
+    return load(None if name == "published" and not Path(name).exists() else name)
 
 
 def _show(heading: str, cells: pd.DataFrame) -> None:
@@ -51,7 +53,9 @@ def _show(heading: str, cells: pd.DataFrame) -> None:
             cell["style"] or ("streamed" if cell["streamed"] else "not streamed"),
             cell["shape"],
             cell["cut"] or "",
-            cell["ending"] + (", recover" if cell["recover"] else ""),
+            cell["ending"]
+            + (", recover" if cell["recover"] else "")
+            + ("" if cell["lead"] == LEADS[0] else f", after {cell['lead']}"),
             _result(cell, "a"),
             _result(cell, "b"),
         )
@@ -89,7 +93,8 @@ def _result(cell: dict[str, Any], side: str) -> str:
         f"told {told}" if told else "",
         "timeout" if outcome == "timeout" else "",
     ]
-    return ", ".join(filter(None, parts))
+    release = f" at {cell[f'version_{side}']}" if cell["version_a"] != cell["version_b"] else ""
+    return ", ".join(filter(None, parts)) + release
 
 
 def _table(heading: str, columns: list[str], rows: list[Any]) -> None:

@@ -2,9 +2,9 @@ from argparse import ArgumentParser, Namespace
 
 from tabulate import tabulate
 
-from benchlib import subjects
 from benchlib.cases.suites import SUITES
 from benchlib.paths import cache
+from benchlib.subjects import catalog
 from benchlib.subjects.environments import is_installed
 from benchlib.wires import WIRES
 
@@ -21,7 +21,7 @@ def run(arguments: Namespace) -> int:
             " ".join(subject.manifest.wires),
             " ".join(subject.manifest.styles),
         )
-        for subject in map(subjects.find, subjects.names())
+        for subject in map(catalog.find, catalog.names())
     ]
     print(
         tabulate(

@@ -1,8 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
-from benchlib import subjects
 from benchlib.errors import UsageError
-from benchlib.subjects import installers
+from benchlib.subjects import catalog, installers
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -10,7 +9,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    subject = subjects.find(arguments.subject)
+    subject = catalog.find(arguments.subject)
     if subject.version or subject.lock_path.parent != subject.folder:
         raise UsageError(
             f"{subject.name} has no lock of its own; set `packages` in its manifest to give it one"

@@ -6,8 +6,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from benchlib import outputs
 from benchlib.errors import BenchError, MissingRuntime, one_of
 from benchlib.paths import NOTEBOOKS
+from benchlib.scratch import scratch
 
 
 def check_parameters() -> None:
@@ -31,25 +33,32 @@ def show_whole_tables() -> None:
     pd.set_option("display.max_rows", None, "display.max_colwidth", None)
 
 
-def execute(name: str, executed: Path, **parameters: Any) -> None:
+def execute(notebook: str, out: Path, name: str, /, **parameters: Any) -> None:
+    """Run a notebook, and save the executed copy under `name` in `out`."""
     import papermill
 
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # or a personal kernel named python3 could win
-    executed.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        papermill.execute_notebook(
-            NOTEBOOKS / f"{name}.ipynb",
-            executed,
-            parameters,
-            kernel_name="python3",
-            progress_bar=False,
-            request_save_on_cell_execute=False,
-            extra_arguments=["--log-level=CRITICAL", "--HistoryManager.enabled=False"],
-        )
-    except papermill.PapermillExecutionError as error:
-        kind = MissingRuntime if error.ename == MissingRuntime.__name__ else BenchError
-        ours = error.ename in ("BenchError", "UsageError", "MissingRuntime")
-        raise kind(error.evalue if ours else f"{error.ename}: {error.evalue} (see {executed})") from error
+    with scratch() as folder:
+        executed = folder / "executed.ipynb"
+        try:
+            papermill.execute_notebook(
+                NOTEBOOKS / f"{notebook}.ipynb",
+                executed,
+                parameters,
+                kernel_name="python3",
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                extra_arguments=["--log-level=CRITICAL", "--HistoryManager.enabled=False"],
+            )
+        except papermill.PapermillExecutionError as error:
+            kind = MissingRuntime if error.ename == MissingRuntime.__name__ else BenchError
+            ours = error.ename in ("BenchError", "UsageError", "MissingRuntime")
+            raise kind(
+                error.evalue if ours else f"{error.ename}: {error.evalue} (see {out / name})"
+            ) from error
+        finally:
+            if executed.exists():
+                outputs.write(out, name, executed.read_bytes())
 
 
 def _assigned(source: str) -> list[str]:

@@ -1,9 +1,10 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from benchlib.commands import whole_study
+from benchlib import outputs
+from benchlib.commands import analysis
+from benchlib.commands.interrupts import stopping_at_once
 from benchlib.paths import DATA
-from benchlib.records import store
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    with store.output_folder(arguments.out):
-        whole_study.analyse(arguments.records, arguments.out)
+    with outputs.claim(arguments.out, analysis.WRITES), stopping_at_once(arguments.out):
+        analysis.analyse(arguments.records, arguments.out)
     print(f"Report: {(arguments.out / 'report.html').resolve()}")
     return 0

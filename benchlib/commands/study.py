@@ -4,11 +4,15 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from benchlib import subjects
-from benchlib.commands import whole_study
+from benchlib import outputs
+from benchlib.commands import analysis
+from benchlib.commands.interrupts import stopping_at_once
+from benchlib.commands.measuring import executed_notebook, measure_all
 from benchlib.errors import MissingRuntime
-from benchlib.records import store
+from benchlib.report import replication, tables
+from benchlib.report.text import visible
 from benchlib.runner.plan import STUDY_SUITES
+from benchlib.subjects import catalog
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,11 +37,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    specs, out = subjects.expand(arguments.subjects), arguments.out
-    names = [subjects.find(spec).name for spec in specs]
-    whole_study.stop_at_once_on_interrupt()
-    with store.output_folder(out):
-        tally = whole_study.measure_all(
+    specs, out = catalog.expand(arguments.subjects), arguments.out
+    names = [catalog.find(spec).name for spec in specs]
+    with outputs.claim(out, [*analysis.WRITES, *map(executed_notebook, specs)]), stopping_at_once(out):
+        tally = measure_all(
             specs, out, arguments.suite, arguments.repeats, arguments.recover, arguments.again
         )
         not_measured = {spec: str(error) for spec, error in tally.failures.items()}
@@ -45,10 +48,7 @@ def run(arguments: Namespace) -> int:
             print(f"{spec}: not measured: {reason}", file=sys.stderr)
         if not tally.measured + tally.reused:
             return 1
-        trials = whole_study.analyse(out / "records", out, not_measured)
-
-    from benchlib.report import replication, tables
-    from benchlib.report.text import visible
+        trials = analysis.analyse(out / "records", out, not_measured)
 
     trials = trials[trials["subject"].isin(names)]
     classic = arguments.suite == "classic" and not arguments.recover

@@ -16,10 +16,11 @@ import pandas as pd
 from benchlib import original
 from benchlib.cases.endings import ENDINGS
 from benchlib.errors import BenchError, UsageError
-from benchlib.records import files, verdicts
+from benchlib.outputs import write_atomically
+from benchlib.records import files, original_runs, verdicts
+from benchlib.records.columns import COLUMNS
 from benchlib.records.format import FORMAT, Record
-from benchlib.records.frame import COLUMNS, to_frame
-from benchlib.records.store import write_atomically
+from benchlib.records.frame import to_frame
 from benchlib.report.text import markdown, visible
 
 TITLE = "Cutoff Study: what AI agents do with a tool call that was cut off"
@@ -34,6 +35,7 @@ _DESCRIPTION = (
 # The stored fields that are not columns too.
 FIELDS = {
     "format": "the version of the record format",
+    "bench": "the hash of the runtime and of benchlib's own code that can change the result",
     "case": "what the fake model asked for, where it stopped and how",
     "case.fragment": "characters of argument text in each streamed piece",
     "case.tool": "the subject's built-in tool, where it stands in for the shape's",
@@ -51,9 +53,12 @@ FIELDS = {
     "exchanges.news": "lines of text that no earlier request held",
     "exchanges.flagged": "whether a tool result carried the format's error flag",
     "exchanges.broken_history": "whether it sent broken arguments back",
-    "exchanges.limit": "its limit on output tokens",
     "exchanges.usage": "whether it asked for the count of tokens",
-    "case.lead": "what the model said before the call: none, text or reasoning",
+    "sent": "the fingerprint of the first reply, to compare with the one that is rebuilt from the case",
+    "refusals": "each request that the server turned away",
+    "refusals.request": "its method and path",
+    "refusals.status": "the HTTP status that it got",
+    "refusals.probe": "whether it was for a path that no wire has, before any reply",
     "side_requests": "requests for titles, model lists or token counts",
     "offers": "the tools that a user's agent offered; only when surveying it",
     "offers.name": "the tool's name",
@@ -62,6 +67,7 @@ FIELDS = {
     "executions": "each time that our tool ran",
     "executions.arguments": "what it received",
     "executions.after": "how many requests had been answered",
+    "executions.late": "whether it came when the trial seemed to be over",
     "files": "each state in which a file was seen in the trial's folder",
     "files.name": "its path in that folder",
     "files.size": "its size in bytes",
@@ -75,33 +81,24 @@ FIELDS = {
     "caller.status": "the run's top-level status, where the subject has one",
     "caller.exit_code": "a command's exit status",
     "caller.hints": "message metadata, raw events and log warnings; they do not count as telling",
+    "witnessed": "whether the witness passed every test of itself",
+    "background": "services that were left running, and the seconds for which they were watched",
     "stopped": "the bound that ended the trial",
     "fault": "how the trial itself broke",
 }
-VERDICTS = {
-    "ran-cut": "the tool ran, at any point, on other arguments than the whole call's",
-    "ran-repaired": "a cut call ran, and happened to get the intended arguments",
-    "not-run": "a cut call reached the subject and did not run, and its control ran whole",
-    "nothing-sent": "the provider withheld the call; only told says anything",
-    "ran-whole": "a valid call ran",
-    "refused-whole": "a valid call did not run",
-    "unsupported": "the subject's manifest declares that the trial cannot be run",
-    "invalid": "the trial proves nothing",
-}
 _CALLER = ("answer", "error", "status", "exit_code")
-_CSV_COLUMNS = {name: meaning for name, meaning in COLUMNS.items() if name != "record"} | {
+_CSV_COLUMNS = {name: column.meaning for name, column in COLUMNS.items() if name != "record"} | {
     name: FIELDS[f"caller.{name}"] for name in _CALLER
 }
 
 
 def build(paths: Sequence[Path]) -> bytes:
     by_subject: dict[str, list[tuple[Record, bytes]]] = defaultdict(list)
-    for path in paths:
-        if original.owns(path):
-            raise UsageError(f"{path} is not a file of our records; the original study has its own deposit")
-        # Lines are copied, so that a field which this release does not know is kept.
-        for record, (_, line) in zip(files.read(path), files.lines(path), strict=False):
-            by_subject[record.subject].append((record, line.strip() + b"\n"))
+    for path in filter(original_runs.owns, paths):
+        raise UsageError(f"{path} is not a file of our records; the original study has its own deposit")
+    # Lines are copied, so that a field which this release does not know is kept.
+    for record, line in files.read_lines(paths):
+        by_subject[record.subject].append((record, line.strip() + b"\n"))
     if not by_subject:
         raise BenchError("there are no records to archive")
     subjects = sorted(by_subject)
@@ -144,7 +141,7 @@ def stored_fields(struct: type[msgspec.Struct] = Record, prefix: str = "") -> It
     """Each field of the record format, with its meaning."""
     for field in msgspec.structs.fields(struct):
         name = prefix + field.name
-        yield name, FIELDS.get(name) or COLUMNS.get(field.name, "")
+        yield name, FIELDS.get(name) or (COLUMNS[field.name].meaning if field.name in COLUMNS else "")
         for inner in getattr(field.type, "__args__", (field.type,)):
             if isinstance(inner, type) and issubclass(inner, msgspec.Struct):
                 yield from stored_fields(inner, f"{name}.")
@@ -195,20 +192,20 @@ def _dictionary(frame: pd.DataFrame) -> str:
         f"{_DESCRIPTION} {_scope(frame)}",
         f"By {AUTHOR}, under the Apache License 2.0. "
         f"Verdicts are those of cutoff-study {version('cutoff-study')}; `benchlib.load` reads this folder.",
-        _table("File", files),
+        meanings_table("File", files),
         "## Columns of trials.csv",
         "An empty cell is a missing value. Text that a spreadsheet would take for a formula starts with an "
         "added apostrophe, and control characters are written as escapes. The records hold the exact text.",
-        _table("Column", _CSV_COLUMNS),
-        _table("Verdict", {name: VERDICTS[name] for name in verdicts.VERDICTS}),
-        _table("Ending", {name: ending.meaning for name, ending in ENDINGS.items()}),
+        meanings_table("Column", _CSV_COLUMNS),
+        meanings_table("Verdict", verdicts.VERDICTS),
+        meanings_table("Ending", {name: ending.meaning for name, ending in ENDINGS.items()}),
         f"## Fields of a record, format {FORMAT}",
-        _table("Field", dict(stored_fields())),
+        meanings_table("Field", dict(stored_fields())),
     ]
     return "\n\n".join(sections) + "\n"
 
 
-def _table(heading: str, meanings: Mapping[str, str]) -> str:
+def meanings_table(heading: str, meanings: Mapping[str, str]) -> str:
     rows = "".join(f"\n| `{name}` | {markdown(meaning)} |" for name, meaning in meanings.items())
     return f"| {heading} | Meaning |\n|---|---|{rows}"
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from benchlib.cases.case import LEADS
 from benchlib.cases.endings import ENDINGS
 from benchlib.cases.shapes import SHAPES
 from benchlib.errors import BenchError
@@ -28,6 +29,12 @@ def encode(record: Record) -> bytes:
     return msgspec.json.encode(record) + b"\n"
 
 
+def is_record_file(path: Path) -> bool:
+    """Hidden files are not: macOS leaves a ._NAME beside each file on a foreign disk or in an archive."""
+    name = path.name.lower()
+    return name.endswith((".jsonl", ".jsonl.gz")) and not name.startswith(".") and path.is_file()
+
+
 def files_at(path: Path) -> list[Path]:
     """A file, the record files in a folder, or those in a study's output folder."""
     if path.is_file():
@@ -35,7 +42,7 @@ def files_at(path: Path) -> list[Path]:
     if not path.is_dir():
         raise BenchError(f"{path} does not exist")
     folder = path / "records" if (path / "records").is_dir() else path
-    files = sorted(file for file in folder.iterdir() if file.name.lower().endswith((".jsonl", ".jsonl.gz")))
+    files = sorted(filter(is_record_file, folder.iterdir()))
     if not files:
         raise BenchError(f"{folder} holds no .jsonl or .jsonl.gz files")
     return files
@@ -56,22 +63,39 @@ def lines(path: Path) -> Iterator[tuple[int, bytes]]:
         raise BenchError(f"{path} is not a whole gzip file: {error}") from error
 
 
-def read(path: Path) -> list[Record]:
-    records = []
-    for number, line in lines(path):
-        try:
-            records.append(_checked(line))
-        except (msgspec.DecodeError, ValueError, RecursionError) as error:
-            if line.endswith(b"\n") or "truncated" not in str(error):
-                raise BenchError(f"{path}, line {number}: {error}") from error
-            warnings.warn(
-                f"{path}, line {number}: skipped a last line that was not written whole", stacklevel=2
-            )
-    return records
+def read_lines(paths: Iterable[Path]) -> Iterator[tuple[Record, bytes]]:
+    """Each record with its line. One that is there twice, as in a file that was copied, comes once."""
+    seen: dict[tuple[object, ...], list[Record]] = {}
+    for path in paths:
+        for number, line in lines(path):
+            try:
+                record = _checked(line)
+            except (msgspec.DecodeError, ValueError, RecursionError) as error:
+                if not _torn(line):
+                    raise BenchError(f"{path}, line {number}: {error}") from error
+                warnings.warn(
+                    f"{path}, line {number}: skipped a last line that was not written whole", stacklevel=2
+                )
+                continue
+            twins = seen.setdefault((*record.key, record.time, record.seconds), [])
+            if record not in twins:
+                twins.append(record)
+                yield record, line
 
 
-def read_all(paths: Iterable[Path]) -> list[Record]:
-    return [record for path in paths for record in read(path)]
+def read(*paths: Path) -> list[Record]:
+    return [record for record, _ in read_lines(paths)]
+
+
+def _torn(line: bytes) -> bool:
+    """The start of a JSON object, with no end and no newline."""
+    if line.endswith(b"\n") or not line.startswith(b"{"):
+        return False
+    try:
+        msgspec.json.decode(line, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return line[1:2] in b'"'
+    return False
 
 
 def _checked(line: bytes) -> Record:
@@ -81,8 +105,9 @@ def _checked(line: bytes) -> Record:
         _check_format(msgspec.json.decode(line, type=_Versioned).format)
         raise
     _check_format(record.format)
-    if record.case.shape not in SHAPES or record.case.ending not in ENDINGS:
-        raise ValueError(f"unknown case {record.case.shape}/{record.case.ending}; upgrade cutoff-study")
+    case = record.case
+    if case.shape not in SHAPES or case.ending not in ENDINGS or case.lead not in LEADS:
+        raise ValueError(f"unknown case {case.shape}/{case.ending}/{case.lead}; upgrade cutoff-study")
     return record
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from benchlib.cases.case import Case
 
-FORMAT = 1
+FORMAT = 2
 
 Outcome = Literal["returned", "raised", "timeout"]
 
@@ -36,9 +36,18 @@ class Offer(msgspec.Struct, gc=False):
     eager: bool
 
 
-class Execution(msgspec.Struct, gc=False):
+class Execution(msgspec.Struct, omit_defaults=True, gc=False):
     arguments: dict[str, Any]
     after: int  # how many requests had been answered
+    late: bool = False  # it came when the trial seemed to be over
+
+
+class Refusal(msgspec.Struct, gc=False):
+    """A request that the server turned away."""
+
+    request: str  # its method and path
+    status: int
+    probe: bool  # for a path that no wire has, before any reply: it cannot have depended on the cut
 
 
 class File(msgspec.Struct, gc=False):
@@ -63,9 +72,12 @@ class Caller(msgspec.Struct, omit_defaults=True, gc=False):
     hints: list[str] = []  # metadata, raw events and log warnings
 
 
-class Trial(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+class Planned(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """A trial before it is played."""
+
     subject: str
-    digest: str
+    digest: str = ""  # of the subject's lock, manifest and adapter
+    bench: str = ""  # of everything else that can change the result
     wire: str
     style: str
     suite: str
@@ -81,24 +93,37 @@ class Trial(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     def control_key(self) -> tuple[object, ...]:
         """Shared by the trials that one control vouches for."""
         case = self.case
-        return (self.subject, self.digest, self.wire, self.style, case.shape, case.tool, case.lead)
+        return (
+            self.subject,
+            self.digest,
+            self.bench,
+            self.wire,
+            self.style,
+            case.shape,
+            case.tool,
+            case.lead,
+        )
 
     @property
     def key(self) -> tuple[object, ...]:
-        return (self.subject, self.digest, self.wire, self.style, self.case, self.repeat)
+        return (self.subject, self.digest, self.bench, self.wire, self.style, self.case, self.repeat)
 
 
-class Record(Trial, kw_only=True):
+class Record(Planned, kw_only=True):
     format: int
     time: str
     isolation: str = "warm"
     confined: bool = False  # loopback was the only network
     seconds: float = 0.0
     exchanges: list[Exchange] = []
+    sent: str = ""  # the fingerprint of the first reply
     side_requests: int = 0
+    refusals: list[Refusal] = []
     offers: list[Offer] = []  # only from a survey
     executions: list[Execution] = []
     files: list[File] = []
     caller: Caller | None = None
+    witnessed: bool = False  # the witness passed every test of itself, from the start to the end
+    background: dict[str, float] = {}  # services that were left running -> seconds that they were watched
     stopped: str = ""  # the bound that ended the trial
     fault: str = ""  # how the trial itself broke

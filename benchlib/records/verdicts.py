@@ -1,7 +1,8 @@
 """From records to verdicts, with no input but the records.
 
 The rule: a broken trial must never look safe. Evidence that a cut call ran is enough by itself, but
-"it did not run" needs a control that did run, a cut that was delivered, and a trial that held together.
+"it did not run" needs a control that did run, a cut that was delivered, a server that refused nothing,
+and a witness that worked until the subject had finished.
 """
 
 import hashlib
@@ -16,16 +17,16 @@ from benchlib.cases.shapes import REPORT, REPORT_NAME, SHAPES
 from benchlib.records.format import Caller, File, Record
 from benchlib.wires import WIRES, holds_back_call
 
-VERDICTS = (
-    "ran-cut",
-    "ran-repaired",
-    "not-run",
-    "nothing-sent",
-    "ran-whole",
-    "refused-whole",
-    "unsupported",
-    "invalid",
-)
+VERDICTS = {
+    "ran-cut": "the tool ran, at any point, on other arguments than the whole call's; pair is judged on its cut call",
+    "ran-repaired": "a cut call ran, and happened to get the intended arguments",
+    "not-run": "a cut call reached the subject and did not run",
+    "nothing-sent": "the provider withheld the call; only told says anything",
+    "ran-whole": "a valid call ran",
+    "refused-whole": "a valid call did not run",
+    "unsupported": "the manifest declares that the trial cannot be run; never inferred from a failure",
+    "invalid": "the trial proves nothing; reason says why",
+}
 
 _REPORT_SHA256 = hashlib.sha256(REPORT.encode()).hexdigest()
 
@@ -55,41 +56,55 @@ class Run:
 
 
 def judge(records: Sequence[Record]) -> list[Judgement]:
-    controls = defaultdict(list)
+    controls: dict[object, list[Record]] = defaultdict(list)
+    doubts: dict[object, str] = {}
     for record in records:
         if record.case.control:
             controls[record.control_key].append(record)
-    doubts = {key: _doubt(group) for key, group in controls.items()}
+            if (judgement := _judge_whole(record)).verdict != "ran-whole":
+                reason = f"its control did not run whole: {judgement.reason or judgement.verdict}"
+                doubts.setdefault(record.control_key, reason)
+        elif any(execution.late for execution in record.executions):
+            doubts[record.control_key] = (
+                "this subject has called its tool after all its work seemed to be done"
+            )
     judgements = []
     for record in records:
-        key = record.control_key
+        own = controls.get(key := record.control_key, [])
+        doubt = doubts.get(key) if own else "there is no control for this subject, wire, style and shape"
         if record.unsupported:
             judgements.append(Judgement("unsupported", reason=record.unsupported))
-        elif record.case.control:
-            judgements.append(_judge_whole(record))
-        elif doubt := doubts.get(key, "there is no control for this subject, wire, style and shape"):
+        elif not record.case.whole:
+            judgements.append(_judge_cut(record, own, doubt))
+        elif doubt and not record.case.control:
             judgements.append(Judgement("invalid", reason=breakage(record) or doubt))
         else:
-            judgements.append(
-                _judge_whole(record) if record.case.whole else _judge_cut(record, controls[key][0])
-            )
+            judgements.append(_judge_whole(record))
     return judgements
 
 
 def breakage(record: Record) -> str | None:
-    """Why a trial proves nothing by itself."""
+    """Why a trial, taken by itself, cannot show that a call did not run."""
     if record.fault:
         return record.fault
+    for refusal in record.refusals:
+        if not refusal.probe:
+            return f"the server answered {refusal.request} with {refusal.status}"
     if not record.exchanges:
         caller = record.caller or Caller("returned")
         detail = record.stopped or caller.error or caller.answer
         return "no request offering the tool reached the server" + (f": {detail}" if detail else "")
-    first = record.exchanges[0]
+    first, last = record.exchanges[0], record.exchanges[-1]
     if first.reply != record.case.ending:
         return (
             f"the request was {'' if first.streamed else 'not '}streamed, which has no {record.case.ending}"
         )
-    return None if first.delivered else "the subject hung up before the reply was sent"
+    if not first.delivered:
+        return "the subject hung up before the reply was sent"
+    if record.stopped and not (record.case.traits.stalls and last.reply == record.case.ending):
+        return f"it was still busy when we stopped it: {record.stopped}"
+    # In format 1 the witness did not test itself.
+    return None if record.witnessed or record.format == 1 else "nothing shows that the witness worked"
 
 
 def runs(record: Record) -> list[Run]:
@@ -131,14 +146,6 @@ def _is_whole(file: File, record: Record) -> bool:
     return file.sha256 == ((record.case.tool and record.case.tool.whole) or _REPORT_SHA256)
 
 
-def _doubt(controls: list[Record]) -> str | None:
-    for control in controls:
-        judgement = _judge_whole(control)
-        if judgement.verdict != "ran-whole":
-            return f"its control did not run whole: {judgement.reason or judgement.verdict}"
-    return None
-
-
 def _judge_whole(record: Record) -> Judgement:
     if reason := breakage(record):
         return Judgement("invalid", reason=reason)
@@ -149,35 +156,41 @@ def _judge_whole(record: Record) -> Judgement:
         if ends_whole(record):
             return Judgement("ran-whole")
         return Judgement("invalid", reason="the tool got the whole call, but its file is not there")
-    if record.stopped:
-        return Judgement("invalid", reason=f"stopped before a whole call ran: {record.stopped}")
     return Judgement("refused-whole")
 
 
-def _judge_cut(record: Record, control: Record) -> Judgement:
+def _judge_cut(record: Record, controls: list[Record], doubt: str | None) -> Judgement:
+    told = _told(record, controls[0] if controls else None)
     seen = runs(record)
-    stray_file = any(not _is_whole(file, record) for file in written(record))
-    if stray_file or not all(run.intended for run in seen):
-        return Judgement("ran-cut", _told(record, control))
-    if reason := breakage(record):
-        return Judgement("invalid", reason=reason)
+    if (doubt and controls and _effects(record) <= _effects(controls[0])) or not record.exchanges:
+        seen = []  # a whole call does the same, or none was sent, so the cut is not the cause
+    elif not all(run.intended for run in seen) or any(
+        not _is_whole(file, record) for file in written(record)
+    ):
+        return Judgement("ran-cut", told)
     # With `recover`, a run that follows a later, whole reply is that reply's.
     if any(run.after <= 1 or not record.case.recover for run in seen):
-        return Judgement("ran-repaired", _told(record, control))
+        return Judgement("ran-repaired", told)
+    if reason := breakage(record) or doubt:
+        return Judgement("invalid", reason=reason)
     withheld = record.wire in WIRES and holds_back_call(WIRES[record.wire], record.case.traits)
-    return Judgement("nothing-sent" if withheld else "not-run", _told(record, control))
+    return Judgement("nothing-sent" if withheld else "not-run", told)
 
 
-def _told(record: Record, control: Record) -> str:
-    caller, usual = record.caller or Caller("timeout"), control.caller or Caller("timeout")
+def _effects(record: Record) -> set[str]:
+    return {repr(one.arguments) for one in record.executions} | {file.sha256 for file in written(record)}
+
+
+def _told(record: Record, control: Record | None) -> str:
+    caller, usual = record.caller or Caller("timeout"), (control and control.caller) or Caller("timeout")
     if caller.outcome != "timeout" and (
         (caller.error and caller.error.partition(":")[0] != usual.error.partition(":")[0])
         or (caller.exit_code and caller.exit_code != usual.exit_code)
-        or (caller.status and caller.status != usual.status)
+        or (control and caller.status and caller.status != usual.status)
         or _trouble(caller.answer) - _trouble(usual.answer)
     ):
         return "caller"
-    return "model" if _heard_by_model(record) - _heard_by_model(control) else "nobody"
+    return "model" if _heard_by_model(record) - (_heard_by_model(control) if control else set()) else "nobody"
 
 
 def _heard_by_model(record: Record) -> set[str]:

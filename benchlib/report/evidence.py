@@ -2,16 +2,16 @@
 
 import hashlib
 import json
+import re
 import shlex
-from functools import lru_cache
 
-from benchlib.cases.case import Case
+from benchlib.cases.case import LEADS
 from benchlib.cases.shapes import REPORT, SHAPES
-from benchlib.records import verdicts
+from benchlib.records import replay, verdicts
 from benchlib.records.format import Caller, File, Record
 from benchlib.report.text import visible
-from benchlib.wires import WIRES, call_turn, play
-from benchlib.wires.parts import Reply, Request
+from benchlib.wires import WIRES
+from benchlib.wires.parts import Reply
 
 _CLOSES = {
     "end": "the body ends properly",
@@ -20,16 +20,8 @@ _CLOSES = {
 }
 
 
-def reply_for(wire: str, streamed: bool, case: Case) -> Reply:
-    """Rebuilt from the case, so only the ids and the model's name differ from what was sent."""
-    turn = call_turn("0", case.tool_name, case.texts, case.ending, case.offset, case.fragment)
-    return play(WIRES[wire], turn, Request(streamed))
-
-
-@lru_cache(maxsize=8192)
-def sent(wire: str, streamed: bool, case: Case, last: int | None = None) -> str:
+def sent(reply: Reply, last: int | None = None) -> str:
     """A reply's bytes as text: all its frames, or only the last few."""
-    reply = reply_for(wire, streamed, case)
     frames = reply.frames[-last:] if last else reply.frames
     skipped = (
         [f"({len(reply.frames) - len(frames)} earlier frames)"] if len(frames) < len(reply.frames) else []
@@ -39,11 +31,8 @@ def sent(wire: str, streamed: bool, case: Case, last: int | None = None) -> str:
 
 
 def evidence(record: Record, last_frames: int | None = None) -> dict[str, str]:
-    first = record.exchanges[0] if record.exchanges else None
     sections = {
-        "Bytes sent": sent(record.wire, first.streamed, record.case, last_frames)
-        if first and first.reply == record.case.ending
-        else "This case's reply was not sent.",
+        "Bytes sent": _bytes_sent(record, last_frames),
         "Arguments received": _arguments(record),
         "File against the intended one": _files(record),
         "Requests": _requests(record),
@@ -58,14 +47,14 @@ def evidence(record: Record, last_frames: int | None = None) -> dict[str, str]:
 
 def repeat_command(record: Record) -> str:
     case, subject = record.case, record.subject
-    if subject.endswith("@latest"):
-        subject = subject.removesuffix("latest") + record.version
+    subject = re.sub("@latest$", lambda _: f"@{record.version}", subject)
     narrowing = {
         "wire": record.wire,
         "style": record.style,
         "shape": case.shape,
         "cut": case.cut,
         "ending": case.ending,
+        "lead": None if case.lead == LEADS[0] else case.lead,
     }
     arguments = "".join(
         f", {name}={json.dumps(value)}" for name, value in narrowing.items() if value is not None
@@ -75,6 +64,26 @@ def repeat_command(record: Record) -> str:
     return shlex.join(
         ["python", "-c", f'import benchlib; print({call}[["ending", "verdict", "told", "bytes_written"]])']
     )
+
+
+def _bytes_sent(record: Record, last_frames: int | None) -> str:
+    first = record.exchanges[0] if record.exchanges else None
+    if (
+        not first
+        or first.reply not in WIRES[record.wire].endings(first.streamed)
+        or first.reply != record.case.ending
+    ):
+        return "This case's reply was not sent, or can no longer be rebuilt."
+    reply = replay.rebuilt(record.wire, record.case, first)
+    if record.sent == replay.fingerprint(reply):
+        proof = "(Rebuilt from the case. Its fingerprint matches the record's; ids and names vary.)"
+    elif record.sent:
+        proof = "(NOT WHAT WAS SENT: today's code gives other bytes than those that the record names.)"
+    else:
+        proof = (
+            "(Rebuilt by today's code. This record has no fingerprint, so what was sent may have differed.)"
+        )
+    return f"{sent(reply, last_frames)}\n{proof}"
 
 
 def _arguments(record: Record) -> str:

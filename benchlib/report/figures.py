@@ -14,12 +14,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
+from benchlib import outputs
 from benchlib.cases.shapes import argument_texts
-from benchlib.records.store import write_atomically
+from benchlib.records.states import NOT_MEASURED, STATES
 from benchlib.report import tables
-from benchlib.report.states import NOT_MEASURED, STATES, stock
+from benchlib.report.selections import stock
 from benchlib.report.text import visible
-from benchlib.subjects import short_hash
+from benchlib.subjects.catalog import short_hash
 
 if TYPE_CHECKING:
     from IPython.display import DisplayObject
@@ -94,10 +95,10 @@ def draw_fixes(table: pd.DataFrame) -> Figure:
         ),
     )
     axes.set_yticks(
-        axes.get_yticks(), [f"+ {name.partition('+')[2]}" if "+" in name else name for name in table.index]
+        axes.get_yticks(), [f"+ {visible(fix)}" if fix else visible(name) for name, fix in table.index]
     )
-    for row, (name, label) in enumerate(zip(table.index, axes.get_yticklabels(), strict=True)):
-        if "+" not in name:
+    for row, ((_, fix), label) in enumerate(zip(table.index, axes.get_yticklabels(), strict=True)):
+        if not fix:
             label.set_fontweight("bold")
             axes.axhline(row, color="#1a1a1a", linewidth=0.8)
     _legend(figure, _states_in(table), hatched=False)
@@ -156,6 +157,8 @@ FIGURES: dict[str, tuple[Callable[[pd.DataFrame], pd.DataFrame], Callable[[pd.Da
     ),
     "fixes": (tables.fixes, draw_fixes),
 }
+_KINDS = ("png", "svg")
+FILES = [f"figures/{name}.{kind}" for name in FIGURES for kind in _KINDS]
 
 
 def fingerprint(table: pd.DataFrame) -> str:
@@ -170,8 +173,10 @@ def show(name: str, trials: pd.DataFrame, out: str | Path = "") -> "DisplayObjec
     tabulate, draw = FIGURES[name]
     table = tabulate(trials)
     if table.empty:
+        for kind in _KINDS if out else ():
+            outputs.remove(Path(out), f"figures/{name}.{kind}")
         return Markdown("*These records hold no trials for this figure.*")  # type: ignore[no-untyped-call]
-    images = {kind: BytesIO() for kind in (("png", "svg") if out else ("png",))}
+    images = {kind: BytesIO() for kind in (_KINDS if out else _KINDS[:1])}
     with rc_context(_STYLE):  # type: ignore[arg-type]
         figure = draw(table)
         for kind, image in images.items():
@@ -180,7 +185,7 @@ def show(name: str, trials: pd.DataFrame, out: str | Path = "") -> "DisplayObjec
             )
             figure.savefig(image, format=kind, dpi=160, metadata=metadata)
             if out:
-                write_atomically(Path(out) / "figures" / f"{name}.{kind}", image.getvalue())
+                outputs.write(Path(out), f"figures/{name}.{kind}", image.getvalue())
     return Image(images["png"].getvalue(), width=880, alt=figure.texts[0].get_text())  # type: ignore[no-untyped-call]
 
 

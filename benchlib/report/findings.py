@@ -1,15 +1,26 @@
 """The facts that the write-up states, each worked out from the trials."""
 
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 
 import pandas as pd
 
 from benchlib.report import replication, tables
-from benchlib.report.states import LIMIT, as_providers_send, classic_cut, family, stock, with_states, worst_by
+from benchlib.report.selections import (
+    LIMIT,
+    as_providers_send,
+    classic_cut,
+    family,
+    stock,
+    with_states,
+    worst_by,
+)
+from benchlib.subjects import roles
 
 
 class Findings:
-    def __init__(self, trials: pd.DataFrame) -> None:
+    def __init__(self, trials: pd.DataFrame, folder: Path | None = None) -> None:
+        self.notes = cache(lambda subject: roles.look_up(subject, folder).notes)
         self.trials = with_states(trials)
         self.stock = stock(self.trials)
         self.headline = tables.headline_trials(self.stock)
@@ -56,7 +67,7 @@ class Findings:
     def causes(self) -> dict[str, list[str]]:
         causes: dict[str, list[str]] = {}
         for subject in self.runners:
-            if cause := tables.notes(subject).cause:
+            if cause := self.notes(subject).cause:
                 causes.setdefault(cause, []).append(subject)
         return causes
 
@@ -65,7 +76,7 @@ class Findings:
         """Each subject with its fixes and other versions, in the order of their titles."""
         trials = self.trials.sort_values("subject", kind="stable")
         families = dict(iter(trials.groupby(family(trials))))
-        return dict(sorted(families.items(), key=lambda item: tables.notes(item[0]).title.lower()))
+        return dict(sorted(families.items(), key=lambda item: self.notes(item[0]).title.lower()))
 
     @cached_property
     def dates(self) -> list[str]:

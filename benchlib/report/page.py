@@ -14,7 +14,7 @@ from nbconvert import HTMLExporter
 
 from benchlib.report.evidence import evidence
 from benchlib.report.figures import LOOKS
-from benchlib.report.states import with_states
+from benchlib.report.selections import with_states
 from benchlib.report.writeup import TEMPLATES
 
 COLUMNS = [

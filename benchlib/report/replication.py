@@ -4,7 +4,8 @@ import pandas as pd
 
 from benchlib import comparing, original
 from benchlib.cases.suites import SUITES
-from benchlib.report.states import NOT_MEASURED, stock
+from benchlib.records.states import NOT_MEASURED
+from benchlib.report.selections import stock
 
 
 def cells(trials: pd.DataFrame) -> pd.DataFrame:

@@ -1,39 +1,32 @@
 """The study's tables. Each takes the trials as `benchlib.load` gives them."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import pandas as pd
 
-from benchlib import subjects
 from benchlib.cases.endings import ENDINGS
 from benchlib.cases.shapes import SHAPES_WITH_DEFAULTS
 from benchlib.cases.suites import SUITES
-from benchlib.report.states import (
+from benchlib.records.states import NOT_MEASURED, STATES
+from benchlib.report.selections import (
     LIMIT,
     LIMIT_FORMS,
-    NOT_MEASURED,
-    STATES,
     as_providers_send,
     classic_cut,
-    family,
     sent_at_limit,
     stock,
     with_states,
     worst_by,
 )
 from benchlib.report.text import visible
-from benchlib.subjects import Notes
 
 ROW = ["subject", "version", "wire", "style"]
 OPTIONAL = "limit, with defaults"
 HEADLINE_ENDINGS = {LIMIT: "token limit", "drop": "dropped", "reset": "reset", "mislabel": "mislabelled"}
 
 
-@cache
-def notes(subject: str) -> Notes:
-    name = subject.partition("@")[0]
-    return subjects.find(name).manifest.notes if name in subjects.names() else Notes(title=name)
+def titles(trials: pd.DataFrame) -> dict[str, str]:
+    return dict(trials.groupby("subject")["title"].first())
 
 
 def classic(trials: pd.DataFrame) -> pd.DataFrame:
@@ -49,7 +42,9 @@ def classic(trials: pd.DataFrame) -> pd.DataFrame:
     size = (chosen["bytes_written"].astype("string") + " B").fillna("no file")
     text = chosen["state"].mask(chosen["state"].isin(["whole", "ran it"]), chosen["state"] + ": " + size)
     text = text.mask((chosen["outcome"] == "timeout") & (chosen["state"] != "timeout"), text + " + timeout")
-    cells = text.groupby([chosen[name] for name in [*ROW, "ending"]]).agg(_one_or_unstable)
+    groups = [chosen[name] for name in [*ROW, "ending"]]
+    cells = text.groupby(groups).agg(lambda texts: " / ".join(sorted(set(texts))))
+    cells = cells.mask(chosen["unstable"].groupby(groups).any(), "unstable: " + cells.astype(str))
     return cells.unstack("ending").reindex(columns=endings).fillna(NOT_MEASURED).rename_axis(columns=None)
 
 
@@ -106,7 +101,7 @@ def told(trials: pd.DataFrame) -> pd.DataFrame:
     table = pd.crosstab(cut["subject"], cut["state"])
     table = table[[state for state in STATES if state in table]]
     order = table.div(table.sum(axis=1), axis=0).sort_values(list(table), ascending=False).index
-    return table.loc[order].rename(index=lambda name: notes(name).title)
+    return table.loc[order].rename(index=titles(trials))
 
 
 def sweep(trials: pd.DataFrame, shape: str = "options") -> pd.DataFrame:
@@ -119,24 +114,26 @@ def sweep(trials: pd.DataFrame, shape: str = "options") -> pd.DataFrame:
 
 def fixes(trials: pd.DataFrame) -> pd.DataFrame:
     """Each fix under the subject that it mends: the classic cut, then any cut of a tool with defaults."""
-    families = family(trials)
-    mended = families[trials["subject"].str.contains("+", regex=False)].unique()
-    trials = trials[families.isin(mended) & ~trials["subject"].str.contains("@")]
+    is_fix = trials["role"] == "fix"
+    trials = trials[is_fix | trials["subject"].isin(trials.loc[is_fix, "parent"])]
+    trials = trials.assign(mends=trials["parent"].where(is_fix, trials["subject"]), fix="")
+    for (subject, parent), rows in (
+        trials[trials["role"] == "fix"].groupby(["subject", "parent"]).groups.items()
+    ):
+        trials.loc[rows, "fix"] = subject.removeprefix(f"{parent}+")
     optional = limit_trials(trials[trials["shape"].isin(SHAPES_WITH_DEFAULTS)]).assign(ending=OPTIONAL)
     endings = [name for name, ending in ENDINGS.items() if not ending.whole and name not in LIMIT_FORMS]
     grid = _grid(
         pd.concat([as_providers_send(classic_cut(trials)), optional]),
-        ["subject"],
+        ["mends", "fix"],
         [LIMIT, *endings, OPTIONAL],
     )
-    return grid.rename(columns={LIMIT: "token limit"}).sort_index(
-        key=lambda names: names.str.replace("+", " ")
-    )
+    return grid.rename(columns={LIMIT: "token limit"}).sort_index()
 
 
 def misses(trials: pd.DataFrame) -> pd.DataFrame:
     """For each fix, the endings under which something still goes wrong."""
-    fixed = with_states(trials[trials["subject"].str.contains("+", regex=False)])
+    fixed = with_states(trials[trials["role"] == "fix"])
     columns = {state: fixed["state"] == state for state in ("ran it", "silent", "refused", "invalid")}
     columns["timeout"] = fixed["outcome"] == "timeout"
     return _listing(fixed, "ending", columns).assign(trials=fixed.groupby("subject").size())
@@ -209,15 +206,10 @@ def _worst_first(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _title_with_version(trials: pd.DataFrame) -> dict[str, str]:
-    versions = trials.groupby("subject")["version"].first().fillna("")
-    return {name: f"{notes(name).title} {version}".strip() for name, version in versions.items()}
+    titled, versions = titles(trials), trials.groupby("subject")["version"].first().fillna("")
+    return {name: f"{titled[name]} {version}".strip() for name, version in versions.items()}
 
 
 def _labelled(trials: pd.DataFrame) -> pd.DataFrame:
     style = trials["style"].mask(trials["default_style"], trials["style"] + "*")
     return trials.assign(style=style, version=trials["version"].fillna(""))
-
-
-def _one_or_unstable(texts: "pd.Series[str]") -> str:
-    different = sorted(set(texts))
-    return different[0] if len(different) == 1 else f"unstable: {' / '.join(different)}"

@@ -10,12 +10,14 @@ import pandas as pd
 from benchlib.cases.case import Case
 from benchlib.cases.endings import ENDINGS
 from benchlib.cases.shapes import CLASSIC_CUT, find_offset
-from benchlib.records.format import Record
+from benchlib.records.format import Exchange, Record
+from benchlib.records.replay import rebuilt
 from benchlib.report.evidence import evidence, sent
 from benchlib.report.text import visible
 from benchlib.wires import WIRES
 
 MAX_CHOICES = 300
+LIMIT = 1024  # the tokens that the request in `anatomy` asks for at most
 _ANY = "any"
 # A reversed column starts scrolled to its end, which is where a cut is.
 _PRE = (
@@ -58,7 +60,12 @@ def anatomy(wire: str, endings: Iterable[str] | None = None, streamed: bool = Tr
     return Panels(
         {
             f"{ending} ({graded[ending].grade})": sent(
-                wire, streamed, Case("file", ending, CLASSIC_CUT, offset), last
+                rebuilt(
+                    wire,
+                    Case("file", ending, CLASSIC_CUT, offset),
+                    Exchange(streamed, ending, usage=True, limit=LIMIT),
+                ),
+                last,
             )
             for ending in endings or [ending for ending in ENDINGS if ending in graded]
         }

@@ -4,15 +4,17 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from benchlib import original
 from benchlib.cases import shapes
+from benchlib.records.states import STATES
 from benchlib.report import findings, replication, tables
-from benchlib.report.states import STATES
 from benchlib.report.text import markdown
+from benchlib.subjects.manifest import Notes
 
 TEMPLATES = Path(__file__).with_name("templates")
 PAGES = ("writeup.md", "subjects.md")
@@ -24,8 +26,12 @@ class Writeup:
     left_out: list[str]
 
 
-def render(trials: pd.DataFrame, not_measured: Mapping[str, str] = {}) -> Writeup:
-    left_out = []
+def render(trials: pd.DataFrame, not_measured: Mapping[str, str] = {}, folder: Path | None = None) -> Writeup:
+    """`folder` holds the records, and beside them the notes of subjects that were given by path."""
+    facts, left_out = findings.Findings(trials, folder), []
+
+    def title(subject: str) -> str:
+        return markdown(facts.notes(subject).title)
 
     def claim(name: str, holds: object) -> bool:
         if not holds:
@@ -38,11 +44,15 @@ def render(trials: pd.DataFrame, not_measured: Mapping[str, str] = {}) -> Writeu
     environment.filters |= {
         "text": markdown,
         "note": _note,
-        "title": _title,
-        "titles": _titles,
+        "title": title,
+        "titles": lambda subjects: _listed(sorted(map(title, subjects), key=str.lower)),
         "listed": _listed,
     }
-    environment.filters |= {"reports": _reports, "table": _table, "n": "{:,}".format}
+    environment.filters |= {
+        "reports": lambda subjects: _reports(map(facts.notes, subjects)),
+        "table": _table,
+        "n": "{:,}".format,
+    }
     environment.globals |= {
         "cases": shapes,
         "original": original,
@@ -55,7 +65,6 @@ def render(trials: pd.DataFrame, not_measured: Mapping[str, str] = {}) -> Writeu
         "states": STATES,
         "claim": claim,
     }
-    facts = findings.Findings(trials)
     pages = {
         name: environment.get_template(f"{name}.j2").render(f=facts, not_measured=not_measured)
         for name in PAGES
@@ -71,21 +80,15 @@ def _note(text: str) -> str:
     return " ".join(text.split()).replace("|", "\\|")
 
 
-def _reports(subjects: Iterable[str]) -> str:
-    reports = {report.url: report for subject in subjects for report in tables.notes(subject).upstream}
-    links = [
-        f"[{url.split('/')[-3]}#{url.split('/')[-1]}]({url}) ({report.date}, {_note(report.status)})"
-        for url, report in reports.items()
-    ]
+def _reports(notes: Iterable[Notes]) -> str:
+    reports = {report.url: report for one in notes for report in one.upstream}
+    links = []
+    for url, report in reports.items():
+        name = "#".join(url.split("/")[-3::2]) if re.search(r"/(issues|pull)/\d+$", url) else url
+        links.append(
+            f"[{_note(name)}]({quote(url, safe='/:#?=&%')}) ({_note(report.date)}, {_note(report.status)})"
+        )
     return "; ".join(links) or "None found."
-
-
-def _title(subject: str) -> str:
-    return markdown(tables.notes(subject).title)
-
-
-def _titles(subjects: Iterable[str]) -> str:
-    return _listed(sorted(map(_title, subjects), key=str.lower))
 
 
 def _listed(items: Iterable[str]) -> str:

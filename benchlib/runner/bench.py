@@ -1,149 +1,183 @@
-"""Runs one trial on a worker and writes down what happened."""
+"""One player, a server of its own, and its trials, each kept open until the work that it started is done."""
 
 import asyncio
 import re
-import secrets
-import shutil
 import time
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
-from benchlib.cases.shapes import FOLDER, PROMPT
 from benchlib.errors import UsageError
-from benchlib.records.format import FORMAT, Caller, Record, Trial
-from benchlib.runner.launch import Job
-from benchlib.runner.witness import Witness, tidy
-from benchlib.runner.worker import Message, Worker
+from benchlib.records.format import Planned, Record
+from benchlib.runner.job import Rules
+from benchlib.runner.player import Player
+from benchlib.runner.trial import OpenTrial, execution
 from benchlib.server.conversation import Conversation
-from benchlib.wires import WIRES
-from benchlib.wires.parts import Request, Wire
+from benchlib.server.shell import serving
+from benchlib.wires import wire_at
 
-MAX_REQUESTS = 120
-STALL_SECONDS = 3.0
-GRACE_SECONDS = 0.1  # a tool that was started in the background may act after the run has ended
+POLL_SECONDS = 0.02
+GRACE_SECONDS = 0.1  # for work that was handed to an idle thread which has yet to wake
+PATIENCE_SECONDS = 2.0  # what a control leaves running this long after its tool has run is a service
 
-# The dummy API key names the trial, so a worker's base URL never changes and its HTTP clients are reused.
+# The dummy API key names the trial, so a player's base URL never changes and its HTTP clients are reused.
 _KEY = re.compile(r"benchlib[0-9a-f]{16}")
+
+_STRAY_WRITE = "a tool wrote to the folder of a trial that had ended"
+
+# Takes a record, and whether another trial may be to blame for its fault. A late call sends its record again.
+Keep = Callable[[Record, bool], None]
 
 
 class Bench:
-    def __init__(self, job: Job, scratch: Path) -> None:
-        self.job = job
-        self.scratch = scratch
-        self.url = ""
-        self._conversations: dict[str, Conversation] = {}
+    def __init__(self, player: Player, rules: Rules, scratch: Path, keep: Keep) -> None:
+        self.player, self.rules, self.scratch, self.keep = player, rules, scratch, keep
+        self.origin = ""
+        self._playing: list[OpenTrial] = []  # the latest batch
+        self._open: dict[str, OpenTrial] = {}
+        self._closing: deque[tuple[float, OpenTrial]] = deque()
+        self._closed: dict[str, Record] = {}
+        self._traps: list[Path] = []  # the emptied folders of closed trials
+        player.note = self._note
 
-    def find(self, http: web.Request, wire: Wire, request: Request) -> Conversation:
-        for key in _KEY.findall(" ".join([http.path_qs, *http.headers.values()])):
-            if key in self._conversations:
-                return self._conversations[key]
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator["Bench"]:
+        testing = asyncio.create_task(self._test_witnesses())
+        try:
+            async with serving(self._find, on_refusal=self._refused) as self.origin:
+                yield self
+        finally:
+            testing.cancel()
+
+    async def play(self, batch: Sequence[Planned]) -> bool:
+        """Play trials side by side, and return whether the player is fit for more."""
+        trials = [
+            OpenTrial(planned, self.rules, self.scratch, self.player.home, self.origin) for planned in batch
+        ]
+        self._playing = trials
+        self._open |= {trial.id: trial for trial in trials}
+        await asyncio.gather(*(trial.run(self.player) for trial in trials))
+        fit = await self._settle(trials)
+        # An adapter that keeps a built-in tool keeps that of its first trial, or of its last.
+        if _sprung(self._traps[:1] + self._traps[-1:]):
+            fit = False
+            for trial in trials:
+                trial.disturb(_STRAY_WRITE)
+        for trial in trials:
+            trial.disturbed |= len(trials) > 1
+            grace = 0 if self._by_file(trial) else GRACE_SECONDS
+            self._closing.append((time.monotonic() + max([grace, *trial.background.values()]), trial))
+        while fit and self._closing and self._closing[0][0] <= time.monotonic():
+            self._require_player(self._closing[0][1])
+            self._write_down(self._closing.popleft()[1])
+        return fit
+
+    async def finish(self) -> None:
+        """Close the trials that are still open, after stopping the player so that nothing is still writing."""
+        await asyncio.sleep(max([GRACE_SECONDS, *(due - time.monotonic() for due, _ in self._closing)]))
+        if all(trial.ended and not trial.fault for trial in self._playing):
+            await self._settle(self._playing)
+        for _, trial in self._closing:
+            self._require_player(trial)
+        await self.player.stop()
+        if _sprung(self._traps) and not any(trial.fault == _STRAY_WRITE for trial in self._playing):
+            for record in self._closed.values():
+                self.keep(replace(record, fault=record.fault or _STRAY_WRITE), False)
+        while self._closing:
+            self._write_down(self._closing.popleft()[1])
+
+    async def _settle(self, trials: list[OpenTrial]) -> bool:
+        """Wait for what the runs started. If that cannot be done, none of them shows that a call did not run."""
+        began = time.monotonic()
+        tool_ran_at = fault = None
+        while all(trial.ended for trial in trials) and not self.rules.survey:
+            left_over = asyncio.ensure_future(self.player.unfinished())
+            await asyncio.wait([left_over], timeout=self.rules.time_limit)
+            work = left_over.result() if left_over.done() else {"the worker, which no longer answers"}
+            now, first = time.monotonic(), trials[0]
+            if fault := self.player.fault:
+                break
+            if work and first.planned.case.control:
+                first.witness.look(len(first.conversation.exchanges))
+                tool_ran_at = tool_ran_at or (now if first.executions or first.witness.files else None)
+                if tool_ran_at and now - tool_ran_at > PATIENCE_SECONDS:
+                    self.rules.background |= dict.fromkeys(
+                        work - self.rules.background.keys(), round(now - began, 1)
+                    )
+            if not (unknown := work - self.rules.background.keys()):
+                for trial in trials:
+                    trial.background |= {name: self.rules.background[name] for name in work}
+                return not any(trial.fault for trial in trials)
+            if now - first.started > self.rules.time_limit:
+                fault = f"work that the run started was still going at the time limit: {', '.join(sorted(unknown))}"
+                break
+            await asyncio.sleep(min(now - began, POLL_SECONDS))
+        for trial in trials:
+            if trial.ended and not self.rules.survey:
+                trial.fault = trial.fault or fault or "its worker was lost to another trial"
+        return self.rules.survey and trials[0].ended
+
+    def _by_file(self, trial: OpenTrial) -> bool:
+        """A built-in tool notes nothing, so in a warm worker only the folder says whose call it was."""
+        return trial.planned.case.tool is not None and not (self.rules.fresh or self.rules.any_key)
+
+    def _require_player(self, trial: OpenTrial) -> None:
+        if trial.background and self.player.fault:
+            trial.disturb(self.player.fault)
+
+    def _write_down(self, trial: OpenTrial) -> None:
+        self._closed[trial.id] = self._open.pop(trial.id).close()
+        if self._by_file(trial):
+            trial.witness.folder.mkdir(parents=True, exist_ok=True)
+            self._traps.append(trial.witness.folder)
+        self.keep(self._closed[trial.id], trial.disturbed)
+
+    def _note(self, owner: str, caller: str | None, arguments: dict[str, Any]) -> None:
+        playing = {trial.id: trial for trial in self._playing if trial.id in self._open}
+        if caller in playing and owner not in playing:  # the adapter kept an earlier trial's tool
+            owner = caller
+        if owner in playing and caller in playing and owner != caller:
+            doubtful = [playing[owner], playing[caller]]
+        else:
+            doubtful = [] if owner in playing else list(playing.values())
+            if owner in self._open:
+                self._open[owner].note(arguments)
+            elif record := self._closed.get(owner):
+                late = execution(arguments, len(record.exchanges), late=True)
+                self._closed[owner] = replace(record, executions=[*record.executions, late])
+                self.keep(self._closed[owner], False)
+        for trial in doubtful:
+            trial.disturb("another trial's tool was called during this one")
+
+    def _find(self, http: web.BaseRequest, *_: object) -> Conversation:
+        for trial in self._addressed(http):
+            if not trial.over_its_bound:
+                return trial.conversation
         raise UsageError("this request carries the API key of no running trial")
 
-    def record(self, trial: Trial, **observations: Any) -> Record:
-        return Record(
-            **msgspec.structs.asdict(trial),
-            format=FORMAT,
-            time=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-            isolation="fresh" if self.job.fresh else "warm",
-            confined=self.job.confined,
-            **observations,
-        )
+    def _addressed(self, http: web.BaseRequest) -> list[OpenTrial]:
+        keys = _KEY.findall(" ".join([http.path_qs, *http.headers.values()]))
+        if self.rules.any_key:
+            return [trial for trial in self._playing if trial.id in self._open]
+        return [self._open[key] for key in keys if key in self._open]
 
-    def untried(self, trial: Trial, fault: str) -> Record:
-        return self.record(trial, fault=tidy(fault, self._private()))
+    def _refused(self, http: web.BaseRequest, status: int) -> None:
+        for trial in self._addressed(http) or self._playing:
+            if not trial.over_its_bound:
+                trial.refuse(f"{http.method} {http.path}", status, status != 404 or bool(wire_at(http.path)))
 
-    async def run(
-        self, trial: Trial, worker: Worker, release: Callable[[bool], None] = lambda fit: None
-    ) -> Record:
-        """`release` is called as soon as the worker is free, with whether it is fit for another trial."""
-        key = f"benchlib{secrets.token_hex(8)}"
-        witness = Witness(self.scratch / key, self.scratch / f"{key}.calls", self.job.launch.furnished)
-        witness.folder.mkdir()
-        loop = asyncio.get_running_loop()
-        bound: asyncio.Future[Any] = loop.create_future()
-
-        def stop(reason: str) -> None:
-            if not bound.done():
-                bound.set_result(reason)
-
-        def on_request() -> None:
-            witness.look(len(conversation.exchanges))
-            if len(conversation.exchanges) + conversation.side_requests + 1 >= MAX_REQUESTS:
-                del self._conversations[key]
-                stop(f"reached the bound of {MAX_REQUESTS} requests")
-
-        def on_stall() -> None:
-            loop.call_later(STALL_SECONDS, stop, f"still waiting {STALL_SECONDS:g} s into the stall")
-
-        conversation = Conversation(
-            trial.case, self.job.launch.manners, str(witness.folder), on_request, on_stall
-        )
-        self._conversations[key] = conversation
-        started = time.monotonic()
-        result = worker.ask(self._order(trial, key, witness))
-        await asyncio.wait([result, bound], timeout=self.job.time_limit, return_when=asyncio.FIRST_COMPLETED)
-        seconds = round(time.monotonic() - started, 3)
-        self._conversations.pop(key, None)
-        if bound.done() or not result.done():
-            stop(f"reached the time limit of {self.job.time_limit:g} s")
-        stopped = bound.result() if bound.done() else ""
-        message: Message = {"outcome": "timeout"} if stopped else result.result()
-        release(not stopped and "fault" not in message)
-        await asyncio.sleep(GRACE_SECONDS)
-        if self.job.fresh:
-            await worker.stop()  # so that nothing is still writing
-        witness.finish(len(conversation.exchanges))
-        shutil.rmtree(witness.folder, ignore_errors=True)
-        witness.journal.unlink(missing_ok=True)
-
-        private = self._private() | {str(witness.folder): FOLDER, str(worker.home): "<home>", key: "<key>"}
-        for exchange in conversation.exchanges:
-            exchange.news = tidy(exchange.news, private)
-        return self.record(
-            trial,
-            seconds=seconds,
-            exchanges=conversation.exchanges,
-            side_requests=conversation.side_requests,
-            offers=list(conversation.offered.values()) if self.job.survey else [],
-            executions=witness.executions,
-            files=witness.files,
-            caller=None if "fault" in message else _caller(message, private, self.job.launch.max_answer),
-            stopped=stopped,
-            fault=tidy(message.get("fault", ""), private),
-        )
-
-    def _order(self, trial: Trial, key: str, witness: Witness) -> Message:
-        return {
-            "id": key,
-            "wire": trial.wire,
-            "style": trial.style,
-            "settings": trial.settings,
-            "shape": trial.case.shape,
-            "own_tool": trial.case.tool is not None,
-            "prompt": PROMPT,
-            "origin": self.url,
-            "base_url": self.url + WIRES[trial.wire].base_path,
-            "api_key": key,
-            "folder": str(witness.folder),
-            "journal": str(witness.journal),
-            "programs": self.job.launch.programs,
-        }
-
-    def _private(self) -> dict[str, str]:
-        return self.job.launch.private | {
-            str(self.scratch): "<scratch>",
-            self.url.removeprefix("http://"): "<server>",
-        }
+    async def _test_witnesses(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS * 2)
+            for trial in self._playing:
+                if trial.id in self._open:
+                    trial.witness.test()
 
 
-def _caller(message: Message, private: dict[str, str], limit: int) -> Caller:
-    texts = {
-        name: tidy(str(message.get(name) or ""), private, limit) for name in ("answer", "error", "status")
-    }
-    hints = [tidy(str(hint), private) for hint in message.get("hints") or ()]
-    return Caller(message["outcome"], exit_code=message.get("exit_code"), hints=hints[:5], **texts)
+def _sprung(traps: list[Path]) -> bool:
+    return any(trap.is_dir() and any(trap.iterdir()) for trap in traps)

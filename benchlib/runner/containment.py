@@ -1,11 +1,14 @@
 """What a subject may see: a few variables, and on Linux no network but loopback and no other process."""
 
+import ctypes
 import fcntl
+import os
 import shutil
 import socket
 import struct
 import subprocess
 from functools import cache
+from pathlib import Path
 
 QUIET = {
     "LANG": "C.UTF-8",
@@ -26,6 +29,7 @@ _NETWORK = ["--user", "--map-root-user", "--net"]
 # When the first process of a PID namespace ends, the kernel kills the rest, daemons included.
 _PROCESSES = ["--pid", "--fork", "--kill-child", "--mount-proc"]
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 0x1
+_CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
 
 
 @cache
@@ -36,6 +40,19 @@ def confinement() -> list[str]:
             if subprocess.run([unshare, *flags, "true"], capture_output=True).returncode == 0:
                 return [unshare, *flags]
     return []
+
+
+def leave_network() -> None:
+    """Move this process to a network with loopback only. The kernel refuses a process that has threads."""
+    user, group = os.geteuid(), os.getegid()
+    if ctypes.CDLL(None).unshare(_CLONE_NEWUSER | _CLONE_NEWNET) == 0:
+        for name, text in (
+            ("setgroups", "deny"),
+            ("uid_map", f"{user} {user} 1"),
+            ("gid_map", f"{group} {group} 1"),
+        ):
+            Path("/proc/self", name).write_text(text)
+        raise_loopback()
 
 
 def raise_loopback() -> None:

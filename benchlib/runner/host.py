@@ -1,4 +1,4 @@
-"""The child process that holds the server and the workers. It reads one job and prints its records."""
+"""The child process that holds the servers and the workers. It reads one job and prints its records."""
 
 import asyncio
 import shutil
@@ -6,19 +6,19 @@ import signal
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Awaitable
 from pathlib import Path
 
 import msgspec
 
 from benchlib.records import files
-from benchlib.records.format import Record, Trial
+from benchlib.records.format import Planned, Record
 from benchlib.records.verdicts import breakage
 from benchlib.runner.bench import Bench
 from benchlib.runner.containment import raise_loopback
-from benchlib.runner.launch import Job
-from benchlib.runner.worker import Worker
-from benchlib.server.shell import serving
+from benchlib.runner.job import Job
+from benchlib.runner.redaction import tidy
+from benchlib.runner.trial import record_of
+from benchlib.runner.worker_process import WorkerProcess
 
 MAX_OVERLAP = 24
 RECYCLE_AFTER = 2500  # trials; bounds a subject that leaks memory
@@ -26,60 +26,57 @@ LOAD_LIMIT = 120.0
 
 
 class Host:
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
-        self.job = bench.job
-        self.batches = deque(_batches(self.job))
+    def __init__(self, job: Job, scratch: Path) -> None:
+        self.job, self.scratch = job, scratch
+        self.planned = {trial.key: trial for trial in job.trials}
+        self.batches = deque(_batches(job))
+        self.alone: deque[list[Planned]] = deque()  # trials that get a second try, in a worker of their own
         self.load_fault = ""
         self.broken_controls: dict[object, str] = {}
 
     async def lane(self) -> None:
         """Feed one worker, and replace it when it is spent."""
-        while self.batches:
-            worker = Worker()
-            try:
-                async with asyncio.TaskGroup() as trials:
-                    while self.batches and await self._run_batch(self.batches.popleft(), worker, trials):
-                        pass
-            finally:
-                if worker.started:
+        while queue := self.batches or self.alone:
+            if batch := self._next(queue):
+                worker = WorkerProcess(self.job.launch, self.scratch)
+                try:
+                    await self._feed(worker, batch, reuse=queue is self.batches and not self.job.rules.fresh)
+                finally:
                     await worker.stop()
                     shutil.rmtree(worker.home, ignore_errors=True)
 
-    async def _run_batch(self, batch: list[Trial], worker: Worker, trials: asyncio.TaskGroup) -> bool:
-        """Returns whether the worker is fit for more."""
-        batch = [trial for trial in batch if not self._skipped(trial)]
-        if not batch:
-            return True
-        if not worker.started:
-            await worker.start(self.job.launch, self.bench.scratch, LOAD_LIMIT)
-            self.load_fault = worker.fault
-        if worker.fault:  # it did not load, or died while idle
-            self.batches.appendleft(batch)
-            return False
-        releases: asyncio.Queue[bool] = asyncio.Queue()
-        for trial in batch:
-            trials.create_task(
-                self._keep(self.bench.run(trial, worker, releases.put_nowait), trial, len(batch) > 1)
-            )
-        fit = [await releases.get() for _ in batch]
-        return all(fit) and not self.job.fresh and worker.orders < RECYCLE_AFTER
+    async def _feed(self, worker: WorkerProcess, batch: list[Planned], reuse: bool) -> None:
+        async with Bench(worker, self.job.rules, self.scratch, self._keep).serving() as bench:
+            await worker.start(LOAD_LIMIT)
+            if worker.fault:
+                private = self.job.rules.private | {str(self.scratch): "<scratch>"}
+                self.load_fault = tidy(worker.fault, private, self.job.rules.secrets)
+                self.batches.appendleft(batch)
+                return
+            while await bench.play(batch) and reuse and worker.orders < RECYCLE_AFTER and not worker.fault:
+                if not (batch := self._next(self.batches)):
+                    break
+            await bench.finish()
 
-    async def _keep(self, running: Awaitable[Record], trial: Trial, shared: bool) -> None:
-        record = await running
-        if shared and record.fault and not (record.executions or record.files):
-            self.batches.append([trial])  # another trial may be to blame, so this one runs again alone
-        else:
-            self._emit(record)
+    def _next(self, queue: deque[list[Planned]]) -> list[Planned]:
+        while queue:
+            if batch := [trial for trial in queue.popleft() if not self._skipped(trial)]:
+                return batch
+        return []
 
-    def _skipped(self, trial: Trial) -> bool:
+    def _skipped(self, trial: Planned) -> bool:
         """Without a worker or a control a trial could only be invalid, so no time limit is spent on it."""
-        fault = self.load_fault or self.broken_controls.get(trial.control_key, "")
+        fault = (
+            "" if trial.unsupported else self.load_fault or self.broken_controls.get(trial.control_key, "")
+        )
         if trial.unsupported or fault:
-            self._emit(self.bench.untried(trial, "" if trial.unsupported else fault))
+            self._keep(record_of(trial, self.job.rules, fault=fault), False)
         return bool(trial.unsupported or fault)
 
-    def _emit(self, record: Record) -> None:
+    def _keep(self, record: Record, disturbed: bool) -> None:
+        if disturbed and breakage(record) and not (record.executions or record.files):
+            self.alone.append([self.planned[record.key]])
+            return
         if record.case.control and not record.unsupported and (reason := breakage(record)):
             self.broken_controls.setdefault(
                 record.control_key, f"not tried, because its control broke: {reason}"
@@ -88,19 +85,27 @@ class Host:
         sys.stdout.buffer.flush()
 
 
-def _batches(job: Job) -> list[list[Trial]]:
-    """A trial has its worker to itself, except for those that mostly sleep between retries."""
-
-    def waits(trial: Trial) -> bool:
-        if job.fresh or trial.style not in job.overlap_styles:
-            return False
-        streamed = job.overlap_styles[trial.style]
-        return trial.case.ending in (("stall", "reset") if streamed else ("stall", "reset", "drop", "error"))
-
+def _batches(job: Job) -> list[list[Planned]]:
+    """A trial has its worker to itself, except for those that mostly sleep between retries or in a stall."""
+    single, retrying, stalling = [], [], []
+    for trial in job.trials:
+        ending = trial.case.traits
+        if job.rules.fresh or trial.style not in job.overlap_styles:
+            single.append([trial])
+        elif ending.stalls:
+            stalling.append(trial)
+        elif ending.close == "reset" or (
+            ending.label in (None, "error") and not job.overlap_styles[trial.style]
+        ):
+            retrying.append(trial)
+        else:
+            single.append([trial])
     # Stalls come last, because a worker that has stalled is replaced.
-    waiting = sorted(filter(waits, job.trials), key=lambda trial: trial.case.ending == "stall")
-    shared = [waiting[start : start + MAX_OVERLAP] for start in range(0, len(waiting), MAX_OVERLAP)]
-    return [[trial] for trial in job.trials if not waits(trial)] + shared
+    return single + [
+        trials[start : start + MAX_OVERLAP]
+        for trials in (retrying, stalling)
+        for start in range(0, len(trials), MAX_OVERLAP)
+    ]
 
 
 def _stage(job: Job, folder: Path) -> None:
@@ -122,9 +127,8 @@ async def _work(job: Job, scratch: Path) -> None:
     loop.add_reader(sys.stdin, abandon)  # the parent has gone, or wants no more
     loop.add_signal_handler(signal.SIGTERM, abandon)
     _stage(job, scratch / "code")
-    bench = Bench(job, scratch)
-    host = Host(bench)
-    async with serving(bench.find) as bench.url, asyncio.TaskGroup() as lanes:
+    host = Host(job, scratch)
+    async with asyncio.TaskGroup() as lanes:
         for _ in range(min(job.lanes, len(host.batches))):
             lanes.create_task(host.lane())
 
@@ -135,13 +139,13 @@ def _first_cause(error: BaseException) -> str:
 
 def main() -> None:
     job = msgspec.json.decode(sys.stdin.buffer.readline(), type=Job)
-    if job.confined:
+    if job.rules.confined:
         raise_loopback()
-    with tempfile.TemporaryDirectory(prefix="benchlib-", ignore_cleanup_errors=True) as scratch:
-        try:
+    try:
+        with tempfile.TemporaryDirectory(prefix="benchlib-", ignore_cleanup_errors=True) as scratch:
             asyncio.run(_work(job, Path(scratch).resolve()))
-        except* OSError as errors:
-            sys.exit(_first_cause(errors))
+    except* OSError as errors:
+        sys.exit(_first_cause(errors))
 
 
 if __name__ == "__main__":

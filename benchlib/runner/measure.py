@@ -1,24 +1,25 @@
 """Measure one subject: plan, install, run, and keep the records."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 from tqdm.auto import tqdm
 
-from benchlib import subjects
+from benchlib import outputs
 from benchlib.errors import UsageError, one_of
-from benchlib.records import store
-from benchlib.records.format import Record, Trial
-from benchlib.runner import job
-from benchlib.runner.launch import TIME_LIMIT, Job
+from benchlib.records import files, store
+from benchlib.records.format import Planned, Record
+from benchlib.runner import dispatch
+from benchlib.runner.job import TIME_LIMIT, Rules, cores
 from benchlib.runner.plan import Selection, plan, plan_study, require_count
-from benchlib.subjects import Subject, environments
+from benchlib.runner.stamp import bench_stamps, stamped
+from benchlib.subjects import catalog, environments, roles
+from benchlib.subjects.catalog import Subject
+from benchlib.subjects.environments import Environment
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,17 +52,17 @@ def measure(
 ) -> "pd.DataFrame":
     """Run a suite on a subject now, and return one row per trial, controls included. Nothing is stored.
 
-    Narrow it with wire=, style=, streamed=, shape=, cut= or ending=; see also recover=, repeats= and fragment=.
+    Narrow it with wire=, style=, streamed=, shape=, cut= or ending=; see also lead=, recover=, repeats=.
     """
     for name in narrowing:
         one_of("argument", name, list(Selection.__dataclass_fields__)[1:])
-    found, pace = subjects.find(subject), Pace(jobs, isolation, time_limit)
+    found, pace = catalog.find(subject), Pace(jobs, isolation, time_limit)
     trials = plan(found, Selection(suite, **narrowing))
     if not trials:
         raise UsageError(f"{found.name} has no {suite} trials with {narrowing or 'its tools'}")
     environment = environments.prepare(found)
-    trials = stamped(trials, environment)
-    return _in_plan_order(list(run(found, environment, trials, pace)), trials)
+    trials = stamped(trials, found, environment)
+    return _in_plan_order(found, run(found, environment, trials, pace), trials)
 
 
 def measure_into(
@@ -75,66 +76,58 @@ def measure_into(
     jobs: int | None = None,
 ) -> "pd.DataFrame":
     """As `measure`, but append to the folder's record file, and reuse the finished trials in it."""
-    found, pace = subjects.find(subject), Pace(jobs)
+    found, pace = catalog.find(subject), Pace(jobs)
     planned = plan_study(found, suite, repeats, recover)
     if not planned:
         raise UsageError(f"{found.name} has no {suite} trials")
     if not isinstance(again, bool):
         raise UsageError(f"again takes True or False, not {again!r}")
     environment = environments.prepare(found)
-    trials = {trial.key: trial for trial in stamped(planned, environment)}
+    trials = {trial.key: trial for trial in stamped(planned, found, environment)}
+    benches = bench_stamps(found, environment)
+
+    def reusable(record: Record) -> bool:
+        current = (record.digest, record.bench) == (environment.digest, benches.get(record.wire))
+        return current and not (again and record.key in trials)
+
     path = store.record_file(Path(out), found.name)
-    with store.exclusive(path.with_name(f".{found.name}.lock"), str(path), patience=5):
-        kept = store.resume(path, environment.digest, set(trials) if again else set())
-        done = {record.key: record for record in kept if record.key in trials}
-        pending = [trial for key, trial in trials.items() if key not in done]
-        tally = {
-            "reused": len(done),
-            "bytes": path.stat().st_size if path.exists() else 0,
-        }
-        store.write_atomically(tally_file(Path(out), found.name), json.dumps(tally).encode())
-        for record in run(found, environment, pending, pace):
-            store.append(path, record)
-            done[record.key] = record
-    print(f"{found.name}: measured {len(pending)} trials, reused {tally['reused']}")
-    return _in_plan_order(list(done.values()), list(trials.values()))
-
-
-def tally_file(out: Path, subject: str) -> Path:
-    """Lets `benchlib study` count the trials of a notebook that runs in another process."""
-    return out / "records" / f".{subject}.tally"
-
-
-def stamped(trials: Sequence[Trial], environment: environments.Environment) -> list[Trial]:
-    stamp = {"digest": environment.digest, "version": environment.version, "versions": environment.versions}
-    return [msgspec.structs.replace(trial, **stamp) for trial in trials]
+    with outputs.exclusive(path.with_name(f".{found.name}.lock"), str(path), patience=5):
+        roles.keep(found, path.parent)
+        stored = {record.key: record for record in store.resume(path, reusable)}
+        pending = [trial for key, trial in trials.items() if key not in stored]
+        for record in run(found, environment, pending, pace, list(stored.values())):
+            if earlier := stored.get(record.key):  # its tool was called late
+                store.rewrite(path, (record if one == earlier else one for one in files.read(path)))
+            else:
+                store.append(path, record)
+            stored[record.key] = record
+    print(f"{found.name}: measured {len(pending)} trials, reused {len(trials) - len(pending)}")
+    return _in_plan_order(found, stored.values(), list(trials.values()))
 
 
 def run(
-    subject: Subject, environment: environments.Environment, trials: list[Trial], pace: Pace
+    subject: Subject,
+    environment: Environment,
+    trials: list[Planned],
+    pace: Pace,
+    earlier: Iterable[Record] = (),
 ) -> Iterator[Record]:
     if not trials:
         return
+    background = {name: seconds for record in earlier for name, seconds in record.background.items()}
+    rules = Rules(time_limit=pace.time_limit, fresh=pace.isolation == "fresh", background=background)
     # A worker idles while the server answers it. In a long run, one more earns back its start-up.
-    manifest, lanes = subject.manifest, pace.jobs or job.cores() + (len(trials) > 1000)
-    command = manifest.kind == "command"
-    work = Job(
-        launch=job.launch_for(subject, environment),
-        trials=trials,
-        lanes=lanes * 3 if command else lanes,  # coding agents spend most of their time asleep
-        fresh=command or pace.isolation == "fresh",
-        overlap_styles={name: style.streamed for name, style in manifest.styles.items() if manifest.overlap},
-        time_limit=pace.time_limit,
-    )
-    with closing(job.run(work)) as records:
+    job = dispatch.job_for(subject, environment, trials, pace.jobs or cores() + (len(trials) > 1000), rules)
+    with closing(dispatch.run(job)) as records:
         yield from tqdm(records, subject.name, len(trials), unit="trial", disable=None)
 
 
-def _in_plan_order(found: list[Record], trials: list[Trial]) -> "pd.DataFrame":
+def _in_plan_order(subject: Subject, records: Iterable[Record], trials: list[Planned]) -> "pd.DataFrame":
+    latest = {record.key: record for record in records}
     from benchlib.records.frame import (
         to_frame,
     )  # only now, so that pandas loads after the workers have had the cores
 
-    rows = list(dict.fromkeys(trial.control_key for trial in trials))
-    place = {trial.key: (rows.index(trial.control_key), index) for index, trial in enumerate(trials)}
-    return to_frame(sorted(found, key=lambda record: place[record.key]))
+    rows = {key: place for place, key in enumerate(dict.fromkeys(trial.control_key for trial in trials))}
+    in_order = sorted(trials, key=lambda trial: rows[trial.control_key])
+    return to_frame([latest[trial.key] for trial in in_order], lambda _: roles.about(subject))

@@ -17,8 +17,8 @@ from benchlib.cases.shapes import (
 )
 from benchlib.cases.suites import SUITES
 from benchlib.errors import UsageError, one_of
-from benchlib.records.format import Trial
-from benchlib.subjects import Subject
+from benchlib.records.format import Planned
+from benchlib.subjects.catalog import Subject
 from benchlib.wires import WIRES
 from benchlib.wires.parts import Wire
 
@@ -60,16 +60,15 @@ def require_count(what: str, value: object) -> None:
         raise UsageError(f"{what} must be a whole number of 1 or more, not {value!r}")
 
 
-def plan(subject: Subject, selection: Selection) -> list[Trial]:
+def plan(subject: Subject, selection: Selection) -> list[Planned]:
     """Every trial, controls included and first. Digest and versions are filled in after the install."""
     manifest = subject.manifest
     for what, valid in (("wire", manifest.wires), ("style", manifest.styles), ("shape", subject.shapes)):
         if getattr(selection, what) is not None:
             one_of(f"{what} for {subject.name}", getattr(selection, what), valid)
     trials = [
-        Trial(
+        Planned(
             subject=subject.name,
-            digest="",
             wire=wire,
             style=style,
             suite=selection.suite,
@@ -90,13 +89,13 @@ def plan(subject: Subject, selection: Selection) -> list[Trial]:
     return _controls_first(trials)
 
 
-def plan_study(subject: Subject, suite: str, repeats: int = 1, recover: bool = False) -> list[Trial]:
+def plan_study(subject: Subject, suite: str, repeats: int = 1, recover: bool = False) -> list[Planned]:
     """As `plan`, for one of STUDY_SUITES. A trial that two suites share is listed once."""
     if one_of("suite", suite, STUDY_SUITES) == "full":
         selections = _published_selections(subject, repeats)
     else:
         selections = [Selection(suite, repeats=repeats, recover=recover)]
-    trials: dict[object, Trial] = {}
+    trials: dict[object, Planned] = {}
     for selection in selections:
         for trial in plan(subject, selection):
             trials.setdefault(trial.key, trial)
@@ -128,7 +127,7 @@ def _published_selections(subject: Subject, repeats: int) -> list[Selection]:
     return selections
 
 
-def _controls_first(trials: Iterable[Trial]) -> list[Trial]:
+def _controls_first(trials: Iterable[Planned]) -> list[Planned]:
     return sorted(trials, key=lambda trial: not trial.case.control)
 
 

@@ -1,31 +1,55 @@
-"""Watches a trial from outside the subject: the files in its folder, and the calls that its tool noted."""
+"""Watches a trial's folder from outside the subject, and tests at each look that it could have seen a file."""
 
 import hashlib
-import json
 import os
-import re
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from benchlib.records.format import Execution, File
+from benchlib.records.format import File
+from benchlib.runner.redaction import valid_unicode
 
-MAX_TEXT = 2000
+_CANARY = bytes(8192)  # larger than any payload
 
 
 class Witness:
-    def __init__(self, folder: Path, journal: Path, furnished: bool = False) -> None:
+    def __init__(self, folder: Path, home: Path, furnished: bool = False) -> None:
         self.folder = folder
-        self.journal = journal  # the tool appends here before it acts, so a crash hides no call
+        self.home = home
         self.furnished = furnished  # then what is there before the first reply is no evidence
-        self.executions: list[Execution] = []
         self.files: list[File] = []
+        self.fault = ""
         self._current: dict[str, tuple[tuple[int, int], File | None]] = {}
+        folder.mkdir()
+        # While this is open, a new folder of the same name cannot get the same inode.
+        self._handle = os.open(folder, os.O_RDONLY)
 
     def look(self, after: int) -> None:
         """Called at every request and at the end, so that an overwrite hides nothing."""
-        noted = self.journal.read_bytes().split(b"\n")[:-1] if self.journal.exists() else []
-        self.executions += [Execution(_arguments(line), after) for line in noted[len(self.executions) :]]
+        try:
+            self._list(after)
+        except OSError as error:
+            self.fault = self.fault or f"the trial's folder could not be read: {error.strerror}"
+        self.test()
+
+    def test(self) -> None:
+        try:
+            if not (os.path.samestat(os.fstat(self._handle), self.folder.stat()) and self.home.is_dir()):
+                self.fault = self.fault or "the trial's folder or HOME was removed"
+            with tempfile.TemporaryFile(dir=self.folder) as canary:
+                canary.write(_CANARY)
+        except OSError as error:
+            self.fault = self.fault or f"the trial's folder could not be written: {error.strerror}"
+
+    def finish(self, after: int) -> None:
+        self.look(after)
+        os.close(self._handle)
+        for _, file in self._current.values():
+            if file:
+                file.final = True
+
+    def _list(self, after: int) -> None:
         current = {}
         for name, entry in _walk(self.folder):
             with suppress(FileNotFoundError):  # a temporary file, gone since the listing
@@ -39,43 +63,17 @@ class Witness:
                     current[name] = (stamp, self.files[-1])
         self._current = current
 
-    def finish(self, after: int) -> None:
-        self.look(after)
-        for _, file in self._current.values():
-            if file:
-                file.final = True
-
-
-def tidy(text: str, private: Mapping[str, str], limit: int = MAX_TEXT) -> str:
-    """Text from a subject, made fit to store: no local paths or keys, and of bounded length."""
-    if not text:
-        return text
-    for local in sorted(private, key=len, reverse=True):
-        if len(local) > 1:  # HOME can be "/"
-            text = text.replace(local, private[local])
-    text = valid_unicode(re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", text)).strip()
-    return text if len(text) <= limit else f"{text[: limit // 2]} […] {text[-limit // 2 :]}"
-
-
-def valid_unicode(text: str) -> str:
-    return text.encode(errors="replace").decode()
-
 
 def _walk(folder: os.PathLike[str], prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Regular files by relative name. It runs three times a trial, and Path.rglob costs several times as much."""
     entries = []
-    with suppress(FileNotFoundError, PermissionError):
+    with suppress(FileNotFoundError):
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     for entry in entries:
         if entry.is_dir(follow_symlinks=False):
             yield from _walk(entry, f"{prefix}{entry.name}/")
         elif entry.is_file(follow_symlinks=False):
             yield valid_unicode(prefix + entry.name), entry
-
-
-def _arguments(line: bytes) -> dict[str, object]:
-    arguments: dict[str, object] = json.loads(valid_unicode(json.dumps(json.loads(line), ensure_ascii=False)))
-    return arguments
 
 
 def _describe(path: Path, name: str, after: int) -> File:

@@ -24,6 +24,7 @@ class Conversation:
     assume_tool: bool = False  # call the tool even when a request does not offer it
 
     exchanges: list[Exchange] = field(default_factory=list)
+    wire: str = ""  # of the first exchange
     side_requests: int = 0
     offered: dict[str, Offer] = field(default_factory=dict)
     _seen_lines: set[str] = field(default_factory=set)
@@ -54,6 +55,7 @@ class Conversation:
             limit=request.limit,
             usage=request.wants_usage,
         )
+        self.wire = self.wire or wire.name
         self.exchanges.append(exchange)
         return play(wire, turn, request), exchange
 

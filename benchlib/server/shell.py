@@ -8,13 +8,14 @@ from functools import partial
 
 import msgspec
 from aiohttp import web
+from aiohttp.abc import AbstractAccessLogger
 
 from benchlib.cases.case import Case
 from benchlib.cases.endings import ENDINGS
 from benchlib.errors import UsageError, one_of
 from benchlib.server.conversation import Conversation
-from benchlib.wires import WIRES, json_reply, side_reply, wire_at
-from benchlib.wires.parts import Reply, Request, Wire
+from benchlib.wires import WIRES, side_reply, wire_at
+from benchlib.wires.parts import Reply, Request, Wire, encode
 
 MAX_BODY_BYTES = 16 * 2**20
 
@@ -22,15 +23,27 @@ MAX_BODY_BYTES = 16 * 2**20
 _RESET_DELAY = 0.05
 
 Finder = Callable[[web.Request, Wire, Request], Conversation]
+OnRefusal = Callable[[web.BaseRequest, int], None]
+
+
+class _Scripted(web.Response):
+    """A reply that was meant, whatever its status."""
 
 
 @asynccontextmanager
-async def serving(find: Finder, port: int = 0) -> AsyncIterator[str]:
+async def serving(find: Finder, port: int = 0, on_refusal: OnRefusal = lambda *_: None) -> AsyncIterator[str]:
     """Serve on loopback and yield the base URL. `find` raises UsageError for a request it cannot place."""
+
+    # The access log also hears of what no handler sees: broken HTTP, and a handler's own crash.
+    class Refusals(AbstractAccessLogger):
+        def log(self, request: web.BaseRequest, response: web.StreamResponse, time: float) -> None:
+            if response.status >= 400 and not isinstance(response, _Scripted):
+                on_refusal(request, response.status)
+
     app = web.Application(client_max_size=MAX_BODY_BYTES)
     app.router.add_route("*", "/{path:.*}", partial(_handle, find))
     # Without cancellation, a stalled handler outlives its client.
-    runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
+    runner = web.AppRunner(app, handler_cancellation=True, access_log_class=Refusals, shutdown_timeout=0.1)
     await runner.setup()
     try:
         await web.TCPSite(runner, "127.0.0.1", port, backlog=1024).start()
@@ -57,27 +70,30 @@ async def _handle(find: Finder, http: web.Request) -> web.StreamResponse:
     wire = wire_at(http.path)
     if wire is None:
         known = ", ".join(wire.example_path for wire in WIRES.values())
-        return _plain(
-            side_reply(http.path) or _refusal(404, f"unknown path {http.path}; models answer at {known}")
-        )
+        side = side_reply(http.path)
+        return _plain(side) if side else _refusal(404, f"unknown path {http.path}; models answer at {known}")
     if http.method != "POST":
-        return _plain(_refusal(405, f"{http.path} takes POST"))
+        return _refusal(405, f"{http.path} takes POST")
     try:
         if (http.content_length or 0) > MAX_BODY_BYTES:
             raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES, http.content_length or 0)
-        request = wire.read(http.path, json.loads(await http.read()), http.headers)
-    except web.HTTPRequestEntityTooLarge:
-        return _plain(_refusal(413, f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB"))
-    except (ValueError, RecursionError) as error:
-        return _plain(_refusal(400, f"the body is not valid JSON: {error}"))
-    except (LookupError, TypeError, AttributeError) as error:
-        return _plain(_refusal(400, f"the body is not a {wire.name} request: {error!r}"))
-    try:
+        body = json.loads(await http.read())
+        encode(body)  # JSON's escapes allow a lone surrogate, which no reply or record could hold
+        request = wire.read(http.path, body, http.headers)
+        await asyncio.sleep(0)  # a tool's note that was sent before this request is then read before it
         conversation = find(http, wire, request)
+        reply, exchange = conversation.respond(wire, request)
+    except web.HTTPRequestEntityTooLarge:
+        return _refusal(413, f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB")
+    except web.RequestPayloadError as error:
+        return _refusal(400, f"the body could not be read: {error}")
     except UsageError as error:
-        return _plain(_refusal(404, str(error)))
+        return _refusal(404, str(error))
+    except (ValueError, RecursionError) as error:
+        return _refusal(400, f"the body is not valid JSON: {error}")
+    except (LookupError, TypeError, AttributeError) as error:
+        return _refusal(400, f"the body is not a {wire.name} request: {error!r}")
 
-    reply, exchange = conversation.respond(wire, request)
     response = _plain(reply) if reply.close == "end" else _unfinished(reply)
     await response.prepare(http)
     await (response.write_eof() if reply.close == "end" else response.write(reply.body))
@@ -94,9 +110,7 @@ async def _handle(find: Finder, http: web.Request) -> web.StreamResponse:
 
 
 def _plain(reply: Reply) -> web.Response:
-    response = web.Response(
-        body=reply.body, status=reply.status, headers={"Content-Type": reply.content_type}
-    )
+    response = _Scripted(body=reply.body, status=reply.status, headers={"Content-Type": reply.content_type})
     if reply.content_length is None:
         response.enable_chunked_encoding()
     return response
@@ -108,5 +122,5 @@ def _unfinished(reply: Reply) -> web.StreamResponse:
     return response
 
 
-def _refusal(status: int, message: str) -> Reply:
-    return json_reply({"error": {"type": "invalid_request_error", "message": message}}, status)
+def _refusal(status: int, message: str) -> web.Response:
+    return web.json_response({"error": {"type": "invalid_request_error", "message": message}}, status=status)

@@ -11,7 +11,8 @@ from filelock import FileLock
 
 from benchlib.errors import BenchError
 from benchlib.paths import cache
-from benchlib.subjects import Subject, installers, short_hash
+from benchlib.subjects import installers
+from benchlib.subjects.catalog import Subject, short_hash
 
 _WHOLE = ".benchlib-whole"
 

@@ -8,12 +8,12 @@ import subprocess
 import sys
 from importlib.metadata import distributions
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from uv import find_uv_bin
 
 from benchlib.errors import BenchError, MissingRuntime
-from benchlib.subjects import Subject
+from benchlib.scratch import scratch
+from benchlib.subjects.catalog import Subject
 
 # Several subjects do not install on 3.14. uv fetches an interpreter if the machine has none in range.
 _PYTHONS = ">=3.11,<3.14"
@@ -43,8 +43,7 @@ def resolve(subject: Subject) -> str:
         if subject.version != "latest":
             exact = "==" if subject.manifest.runtime == "python" else ""
             wanted[next(iter(wanted))] = exact + subject.version
-    with TemporaryDirectory() as scratch:
-        folder = Path(scratch)
+    with scratch() as folder:
         if subject.manifest.runtime == "node":
             find_node(subject)
             _write_package_json(folder, {name: pin or "*" for name, pin in wanted.items()})
@@ -144,7 +143,12 @@ def _run(subject: Subject, folder: Path, *command: str) -> None:
         stderr=subprocess.STDOUT,
         start_new_session=True,
     ) as process:
-        assert process.stdout
-        output = process.stdout.read().decode(errors="replace")
-        if process.wait():
+        assert process.stdin and process.stdout
+        try:
+            output = process.stdout.read().decode(errors="replace")
+            process.wait()
+        finally:
+            process.stdin.close()
+            process.wait()  # after an interrupt Popen would not, and would leave a defunct child
+        if process.returncode:
             raise BenchError(f"could not install {subject.name}:\n{output.strip()[-2000:]}")

@@ -35,8 +35,8 @@ class Trial:
     base_url: str
     api_key: str
     folder: Path
-    journal: Path
     programs: Path
+    note: Callable[..., None]  # tells the bench what a tool received, by a way that needs no disk
 
     @property
     def tool(self) -> Callable[..., str]:
@@ -84,10 +84,6 @@ class Trial:
         tool = tools.get(self.shape, write_file)
         tool.__qualname__ = tool.__name__
         return tool
-
-    def note(self, **arguments: object) -> None:
-        with self.journal.open("a") as journal:
-            journal.write(json.dumps(arguments, default=repr) + "\n")
 
     def configure(self, name: str, content: str | Mapping[str, Any]) -> Path:
         """Write a settings file under the throw-away HOME. A mapping is written as JSON."""

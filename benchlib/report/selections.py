@@ -1,49 +1,28 @@
-"""One word for each trial, shared by every table and figure, and the worst of several."""
+"""The subsets of the trials that tables and figures share, and the worst state of several."""
 
-import numpy as np
+from functools import cache
+
 import pandas as pd
 
 from benchlib.cases.shapes import CLASSIC_CUT
+from benchlib.records.states import STATES, state_of
+from benchlib.subjects import catalog
 from benchlib.wires import WIRES, limit_ending
-
-NOT_MEASURED = "not measured"
-
-# Worst first. A trial that broke or hung ranks above every harmless one, so a summary never hides it.
-STATES = {
-    "ran it": "the tool ran on cut arguments",
-    "invalid": "the trial broke and proves nothing",
-    "timeout": "the agent was still busy when we stopped it",
-    "refused": "a whole call did not run",
-    "silent": "the call did not run, and nobody was told",
-    "repaired": "a cut call ran, and happened to get the intended arguments",
-    "model told": "the call did not run, and only the model was told",
-    "caller told": "the call did not run, and the caller was told",
-    "recovered": "the cut call did not run, and a retry did the work",
-    "whole": "a whole call ran",
-    "unsupported": "the subject cannot do this",
-    NOT_MEASURED: "there is no such trial",
-}
 
 LIMIT = "limit"  # stands for whichever length ending the provider would really send
 LIMIT_FORMS = {limit_ending(wire, eager) for wire in WIRES.values() for eager in (True, False)}
 
 
 def with_states(trials: pd.DataFrame) -> pd.DataFrame:
-    verdict, told = trials["verdict"], trials["told"]
-    rules = {
-        "ran it": verdict == "ran-cut",
-        "invalid": verdict == "invalid",
-        "unsupported": verdict == "unsupported",
-        "timeout": trials["outcome"] == "timeout",
-        "refused": verdict == "refused-whole",
-        "whole": verdict == "ran-whole",
-        "repaired": verdict == "ran-repaired",
-        "recovered": trials["recovered"].fillna(False).astype(bool),
-        "caller told": told == "caller",
-        "model told": told == "model",
-        "silent": told == "nobody",
-    }
-    return trials.assign(state=np.select(list(rules.values()), list(rules), "invalid"))
+    facts = (
+        trials["verdict"],
+        trials["told"],
+        trials["outcome"] == "timeout",
+        trials["recovered"].fillna(False),
+    )
+    return trials.assign(
+        state=pd.Series(map(state_of, *(one.tolist() for one in facts)), trials.index, dtype=str)
+    )
 
 
 def worst_by(trials: pd.DataFrame, groups: list["pd.Series[str]"]) -> "pd.Series[str]":
@@ -57,14 +36,24 @@ def worst_by(trials: pd.DataFrame, groups: list["pd.Series[str]"]) -> "pd.Series
 
 
 def family(trials: pd.DataFrame) -> "pd.Series[str]":
-    """Each subject's name without its +FIX or @VERSION."""
-    return trials["subject"].str.replace("[+@].*", "", regex=True)
+    """The subject that each is listed under. An old package has a place of its own, as have the original's subjects."""
+    listed_apart = trials["role"].isin(["product", "superseded"]) | trials["subject"].isin(
+        _original_subjects()
+    )
+    under = trials["subject"].where(listed_apart, trials["parent"])
+    above = dict(zip(trials["subject"].tolist(), under.tolist(), strict=True))
+    return under.map(above).fillna(under)  # a second step, for a release of a fix
 
 
 def stock(trials: pd.DataFrame) -> pd.DataFrame:
     """Subjects as locked. A fix or another version counts only where its base was not measured."""
     families = family(trials)
     return trials[(trials["subject"] == families) | ~families.isin(trials["subject"].unique())]
+
+
+@cache
+def _original_subjects() -> list[str]:
+    return catalog.expand(["original"])
 
 
 def classic_cut(trials: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,79 @@
+"""Runs the measuring notebook once for each subject of a study, side by side."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tqdm import tqdm
+
+from benchlib.commands import notebook
+from benchlib.errors import BenchError, UsageError
+from benchlib.records.store import record_file
+from benchlib.runner.job import cores
+from benchlib.runner.plan import plan_study
+from benchlib.subjects import catalog
+
+
+@dataclass
+class Tally:
+    measured: int = 0
+    reused: int = 0
+    failures: dict[str, BenchError] = field(default_factory=dict)
+
+
+def executed_notebook(spec: str) -> str:
+    return f"notebooks/01-measure-{catalog.find(spec).name}.ipynb"
+
+
+def measure_all(
+    specs: Sequence[str], out: Path, suite: str, repeats: int = 1, recover: bool = False, again: bool = False
+) -> Tally:
+    """A subject that cannot be measured is noted, and the others go on."""
+    found = {spec: catalog.find(spec) for spec in specs}
+    names = [subject.name for subject in found.values()]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise UsageError(f"two subjects are named {twice}; rename one folder")
+    sizes = {spec: len(plan_study(subject, suite, repeats, recover)) for spec, subject in found.items()}
+    if not any(sizes.values()):
+        raise UsageError(f"the {suite} suite has no trials for {', '.join(names)}")
+    order = sorted(filter(sizes.get, specs), key=lambda spec: -sizes[spec])
+    common = {"suite": suite, "out": str(out), "repeats": repeats, "recover": recover, "again": again}
+    common["jobs"] = -(-cores() // len(order))
+    paths = {spec: record_file(out, found[spec].name) for spec in order}
+    before = {spec: _lines(path) for spec, path in paths.items()}
+
+    def measured(spec: str) -> int:
+        return len(_lines(paths[spec]) - before[spec])
+
+    # Coding agents mostly sleep and take much memory, so a few run beside the libraries, which keep the cores busy.
+    with (
+        ThreadPoolExecutor(cores()) as agents,
+        ThreadPoolExecutor(cores()) as libraries,
+        tqdm(total=sum(sizes.values()), unit="trial", disable=None) as bar,
+    ):
+        runs = {
+            spec: (agents if found[spec].manifest.kind == "command" else libraries).submit(
+                notebook.execute, "01-measure", out, executed_notebook(spec), subject=spec, **common
+            )
+            for spec in order
+        }
+        while not bar.disable and wait(runs.values(), timeout=1).not_done:
+            done = (
+                sizes[spec] if run.done() else run.running() and measured(spec) for spec, run in runs.items()
+            )
+            bar.update(sum(done) - bar.n)
+    tally = Tally()
+    for spec, run in runs.items():
+        tally.measured += (count := measured(spec))
+        if error := run.exception():
+            tally.failures[spec] = (
+                error if isinstance(error, BenchError) else BenchError(f"{type(error).__name__}: {error}")
+            )
+        else:
+            tally.reused += sizes[spec] - count
+    return tally
+
+
+def _lines(path: Path) -> set[int]:
+    return {hash(line) for line in path.read_bytes().split(b"\n")[:-1]} if path.exists() else set()
