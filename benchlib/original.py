@@ -20,8 +20,7 @@ from benchlib.records.files import is_record_file
 from benchlib.records.load import load
 from benchlib.records.original_runs import Run, first_fields, read
 
-FIGURES = original_runs.FIGURES
-DOI = "10.5281/zenodo.23808696"
+DOI, FIGURES = original_runs.DOI, original_runs.FIGURES
 REPOSITORY = "simin-yuan/agent-cutoff-bench"
 COMMIT = "bf4556c929d6fe26dbfd5b0d9c7af6a298c0c099"
 

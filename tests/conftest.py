@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import textwrap
@@ -68,9 +69,9 @@ def rig(tmp_path):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
-    """Without a recent Node, the tests of JavaScript subjects skip and say why."""
+    """Without a recent Node, the tests of JavaScript subjects skip and say why. In CI they fail."""
     report = yield
-    if call.excinfo and call.excinfo.errisinstance(MissingRuntime):
+    if call.excinfo and call.excinfo.errisinstance(MissingRuntime) and not os.environ.get("CI"):
         report.outcome, report.longrepr = "skipped", (str(item.path), 0, str(call.excinfo.value))
     return report
 

@@ -308,6 +308,50 @@ def test_keys_are_replaced_in_the_environment_and_in_dotenv(project):
     assert project.check_code(code) == 1
 
 
+def test_secrets_that_the_program_logs_are_masked_and_any_providers_key_is_a_dummy(project):
+    keys = {
+        "OPENAI_KEY": "CANARY-one",
+        "claudeToken": "CANARY-two",
+        "BRAIN": "sk-CANARY-three",
+        "COPY": "CANARY-one",
+    }
+    others = {
+        "DATABASE_URL": "postgres://me:CANARY%40pw@host/x",
+        "PEM": "CANARY-line-1\nCANARY-line-2",
+        "PIN": "CAN",
+    }
+    project.env |= keys | others | {"OPENAI_MAX_TOKENS": "4096", "LOG_LEVEL": "error"}
+    project.write(
+        "config/.env.local", 'HF_TOKEN=CANARY-hf\r\n# OLD=CANARY-old\r\nQUOTED="CANARY \\"é\\"" # note\r\n'
+    )
+    (project.root.parent / ".env").write_text("ABOVE=CANARY-above")
+    code = f"""
+        import urllib.parse
+        dotenv = Path("config/.env.local").read_text()
+        assert not any("CANARY" in os.environ[name] for name in {list(keys)}) and "CANARY-hf" not in dotenv
+        assert os.environ["OPENAI_MAX_TOKENS"] == "4096" and "CANARY" in os.environ["DATABASE_URL"]
+        password = urllib.parse.unquote(urllib.parse.urlsplit(os.environ["DATABASE_URL"]).password)
+        print(dotenv, json.dumps(dotenv), Path("../.env").read_text(), dict(os.environ), password, os.environ["PEM"])
+        def write_file(path, content):
+            Path(path).write_text(content)
+            return "x" * 995 + password * 200
+        write_file.__doc__ = "Write a file for " + password
+        tiny.run(write_file)
+    """
+    assert project.check_code(code) == 1
+    assert "<masked>" in project.out.read_text() and "CAN" not in project.out.read_text() + project.text
+
+
+def test_a_tool_in_a_child_process_is_waited_for(project):
+    code = """
+        import subprocess
+        def write_file(path, content):
+            subprocess.Popen(["sh", "-c", 'exec >&- 2>&-; sleep 0.5; printf %s "$1" > "$0"', path, content])
+        tiny.run(write_file)
+    """
+    assert project.check_code(code) == 1
+
+
 def test_a_program_that_never_calls_a_model_is_run_once(project):
     counter = project.home / "runs"
     assert project.check("sh", "-c", f'echo run >> "{counter}"; echo hello', options=["--unconfined"]) == 3

@@ -1,17 +1,22 @@
 """benchlib.check_agent and the cutoff_check fixture."""
 
 import asyncio
+import contextlib
 import functools
 import http.server
 import json
 import os
 import runpy
+import select
 import shutil
+import socket
 import subprocess
 import sys
 import sysconfig
 import threading
+import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -21,7 +26,7 @@ import pytest
 
 import benchlib
 from benchlib.check import spy
-from benchlib.errors import BenchError, UsageError
+from benchlib.errors import UsageError
 from benchlib.paths import PACKAGE
 from benchlib.runner import containment
 from benchlib.subjects import catalog, environments
@@ -31,15 +36,17 @@ tiny = SimpleNamespace(**runpy.run_path(str(AGENTS / "tiny.py")))
 
 
 @pytest.fixture
-def sent():
-    return []
+def sent(tmp_path):
+    """A file, so that the real body would leave its mark from any process."""
+    (tmp_path / "sent").touch()
+    return tmp_path / "sent"
 
 
 @pytest.fixture
 def send_email(sent):
     def send_email(to, body, urgent: bool = False):
         """Send a message."""
-        sent.append(body)
+        sent.write_text(sent.read_text() + body)
 
     return send_email
 
@@ -51,11 +58,11 @@ def ran(result):
 
 def test_the_spy_stands_in_for_the_body_and_then_leaves(send_email, sent):
     result = benchlib.check_agent(lambda: tiny.run(send_email), send_email, arguments={"body": "Call it off"})
-    assert (result.status, bool(result), sent) == (1, False, [])
+    assert (result.status, bool(result), sent.read_text()) == (1, False, "")
     assert ran(result)["length", "in-string"] == {"to": "benchlib-example", "body": "Call ", "urgent": False}
     assert "send_email ran anyway, with {" in " ".join(str(result).split())
     send_email("me", "for real")
-    assert sent == ["for real"]
+    assert sent.read_text() == "for real"
 
 
 def test_a_cut_number_is_seen():
@@ -125,16 +132,28 @@ def test_only_the_named_tool_is_called(send_email, sent):
         raise AssertionError
 
     result = benchlib.check_agent(lambda: tiny.run(send_email), look_up)
-    assert (result.status, sent) == (3, [])
+    assert (result.status, sent.read_text()) == (3, "")
     assert "send_email(to, body, urgent)" in result.reason
 
 
-def test_keys_are_dummies_meanwhile_and_come_back(monkeypatch, send_email):
-    for name in ("OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "GATEWAY_API_KEY"):
-        monkeypatch.setenv(name, "made-up-secret")
-    before, seen = dict(os.environ), []
-    benchlib.check_agent(lambda: seen.append("made-up-secret" in os.environ.values()), send_email)
-    assert seen == [False]
+def test_keys_are_dummies_and_other_values_are_masked(monkeypatch, tmp_path, send_email, capsys):
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "GATEWAY_API_KEY", "OPENAI_KEY"):
+        monkeypatch.setenv(name, "made-up-key")
+    monkeypatch.setenv("DB_PASSWORD", "made-up-password")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".env").write_text("SIGNING=made-up-signature")
+
+    def agent():
+        said = (
+            f"{'made-up-key' in os.environ.values()} {os.environ['DB_PASSWORD']} {Path('.env').read_text()}"
+        )
+        print(said)
+        return said
+
+    before = dict(os.environ)
+    result = benchlib.check_agent(agent, send_email)
+    assert "False <masked> SIGNING=<masked>" in result.reason
+    assert capsys.readouterr().out == "False <masked> SIGNING=<masked>\n"
     assert dict(os.environ) == before
 
 
@@ -163,21 +182,60 @@ def test_another_server_is_refused_unless_unconfined(send_email):
     assert len(requests) == 2
 
 
-def test_the_spy_outlasts_an_agent_that_hangs(send_email, sent):
-    go_on, threads = threading.Event(), []
+def test_a_tool_that_is_called_late_is_seen_and_its_body_never_runs(send_email, sent):
+    @functools.wraps(send_email)
+    def queued(**arguments):
+        threading.Timer(0.3, send_email, kwargs=arguments).start()
 
+    assert benchlib.check_agent(lambda: tiny.run(queued), send_email).status == 1
+    time.sleep(0.5)
+    assert not sent.read_text()
+
+
+def test_an_agent_that_times_out_is_gone_with_all_that_it_started(send_email, sent):
     def agent():
-        threads.append(threading.current_thread())
-        go_on.wait()
-        send_email("everyone", "made up")
+        subprocess.Popen(["sh", "-c", f"sleep 0.6; echo child >> '{sent}'"], start_new_session=True)
+        time.sleep(0.6)
+        sent.write_text("still going")
 
     assert benchlib.check_agent(agent, send_email, timeout=0.2).status == 3
-    with pytest.raises(BenchError, match="has not finished"):
-        benchlib.check_agent(agent, send_email)
-    go_on.set()
-    threads[0].join()
-    send_email("me", "for real")
-    assert sent == ["for real"]
+    time.sleep(0.8)
+    assert not sent.read_text()
+
+
+def test_a_thread_pool_that_was_in_use_still_works(send_email):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        assert (
+            benchlib.check_agent(
+                lambda: pool.submit(tiny.run, send_email).result(), send_email, timeout=20
+            ).status
+            == 1
+        )
+
+
+def test_neither_an_open_connection_nor_a_child_process_gets_out(send_email):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as provider,
+        socket.create_connection(provider.getsockname()) as open_one,
+    ):
+        accepted, _ = provider.accept()
+
+        def agent():
+            with contextlib.suppress(OSError):
+                open_one.send(b"key")
+            if containment.confinement():
+                subprocess.run(
+                    [
+                        sys.executable,
+                        "-c",
+                        f"import socket; socket.create_connection({provider.getsockname()})",
+                    ]
+                )
+
+        assert benchlib.check_agent(agent, send_email).status == 3
+        assert select.select([provider, accepted], [], [], 0.1)[0] == []
+        accepted.close()
 
 
 def test_the_spy_fits_any_signature_and_finds_the_body_of_a_tool_object():
@@ -188,8 +246,8 @@ def test_the_spy_fits_any_signature_and_finds_the_body_of_a_tool_object():
     mailer, noted = Mailer(), []
     [body] = spy.bodies(SimpleNamespace(func=functools.wraps(Mailer.send)(lambda: None)))
     assert spy.bodies(mailer.send) == [body]
-    with spy.spying(body, noted.append):
-        mailer.send("a", "b", priority=1)
+    spy.install(body, noted.append)
+    mailer.send("a", "b", priority=1)
     assert noted == [{"self": mailer, "to": "a", "copies": ("b",), "subject": "none", "priority": 1}]
 
 

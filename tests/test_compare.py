@@ -166,3 +166,11 @@ def test_control_characters_do_not_reach_the_terminal(measured, command):
     noisy = changed(measured, subject="x\x1b[2J")
     status, output = command(noisy + changed(measured, subject="y\x1b"), fixed(noisy))
     assert status == 1 and "\x1b" not in output and r"x\x1b[2J" in output
+
+
+def test_two_releases_in_one_folder_are_two_sets_of_cells(measured, command):
+    newer = changed(fixed(measured), version="9.9", digest="newer")
+    both = cells(measured + newer, measured + newer)
+    assert len(both) == 8 and both.agrees.all()
+    status, output = command(measured, measured + newer)
+    assert status == 1 and "unstable" not in output and "not-run, told nobody at 9.9" in output

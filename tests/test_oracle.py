@@ -19,7 +19,7 @@ SHORT_BYTES = {"file": 866, "shell": 867}
 
 def own_tool_controls():
     for subject in map(catalog.find, catalog.names()):
-        if "+" in subject.name:  # a fix has its base's tools
+        if subject.manifest.notes.fix_for:  # a fix has its base's tools
             continue
         marks = () if subject.name in EVERYDAY else pytest.mark.field
         for shape in filter(SHORT_BYTES.get, subject.manifest.tools):

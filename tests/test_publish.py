@@ -25,7 +25,7 @@ def snapshot(folder):
 def test_a_publish_that_fails_or_is_cut_short_spoils_nothing_and_resumes(rig, tmp_path, monkeypatch, capsys):
     root, work, subject = tmp_path / "root", tmp_path / "work", str(rig())
     (root / "data/records").mkdir(parents=True)
-    (root / "data/records/old.jsonl").write_bytes((ROOT / "tests/format-1.jsonl").read_bytes())
+    (root / "data/records/old.jsonl").write_bytes((ROOT / "tests/format-1/langgraph.jsonl").read_bytes())
     (root / "writeup.md").write_text("old")
     before = snapshot(root)
 

@@ -14,10 +14,11 @@ from benchlib.server.shell import MAX_BODY_BYTES, serving
 LAST_CHUNK = b"\r\n0\r\n\r\n"
 
 
-def exchange(served, path, body, length=None):
+def exchange(served, path, body, length=None, header=""):
     """One request on a bare socket, read until the server closes it."""
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
-    head = f"POST {path} HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: {length or len(body)}\r\n\r\n"
+    head = f"POST {path} HTTP/1.1\r\nHost: x\r\n{header}Connection: close\r\n"
+    head += f"Content-Length: {length or len(body)}\r\n\r\n"
     with socket.create_connection(("127.0.0.1", urlsplit(served).port), timeout=30) as connection:
         connection.sendall(head.encode() + body)
         if length:
@@ -52,16 +53,31 @@ def test_without_streaming_half_the_body_arrives(served, ending):
         ("/length/v1/chat/completions", b"[" * 200_000, b"400", b"not valid JSON"),
         ("/length/v1/chat/completions", b"[]", b"400", b"not a chat request"),
         ("/length/v1/chat/completions", {"messages": [7]}, b"400", b"not a chat request"),
+        ("/length/v1/chat/completions", {"messages": [], "model": "\ud800"}, b"400", b"surrogate"),
+        (
+            "/length/v1/chat/completions",
+            {"messages": [], "tools": [{"function": {"name": "\udc00"}}]},
+            b"400",
+            b"surrogate",
+        ),
         ("/length/v1/nothing", {}, b"404", b"/v1/chat/completions"),
         ("/lenght/v1/chat/completions", {"messages": []}, b"404", b"choose from: complete, length"),
         ("/half-frame/v1/chat/completions", {"messages": []}, b"404", b"unstreamed chat"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_bad_request_gets_a_clear_refusal(served, path, body, status, words):
     head, reply = exchange(served, path, body)
     assert head.split()[1] == status
     assert words in reply
+
+
+@pytest.mark.parametrize("encoding", ["gzip", "deflate"])
+def test_a_body_that_does_not_unpack_is_the_clients_fault(served, encoding):
+    head, _ = exchange(
+        served, "/length/v1/chat/completions", b"not packed", header=f"Content-Encoding: {encoding}\r\n"
+    )
+    assert head.split()[1] == b"400"
 
 
 def test_a_body_over_the_limit_is_refused_before_it_is_sent(served):

@@ -122,13 +122,48 @@ def test_an_interrupted_study_loses_nothing_leaves_nothing_and_resumes(rig, tmp_
     with pytest.raises(BenchError, match="another study is writing"), outputs.claim(tmp_path / "out"):
         pass
     stop_and_expect_no_survivors(process, how)
-    assert not list(scratch.glob("benchlib-*"))
+    assert not list(scratch.iterdir()) and not list(tmp_path.rglob("*draft"))
     before = records.read_bytes()
     trials = measure_into(tmp_path / "out", subject, "sweep", jobs=4)
     assert f"reused {len(before.splitlines())}" in capsys.readouterr().out
     assert records.read_bytes().startswith(before)
     assert len(trials) == len(benchlib.load(records))
     assert "invalid" not in set(trials["verdict"])
+
+
+def test_an_interrupt_in_a_kernel_leaves_no_defunct_child(rig):
+    code = f"""if True:
+        import benchlib, psutil, signal, time
+        benchlib.measure({str(rig())!r}, ending="complete")
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.alarm(1)
+        try:
+            benchlib.measure({str(rig(name="slow", code="time.sleep(600)"))!r})
+        except KeyboardInterrupt:
+            time.sleep(1)
+            print(psutil.Process().children())
+    """
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_subject_given_by_path_keeps_its_notes_and_its_role(rig, tmp_path):
+    code = """
+        def run(trial):
+            choice = ask(trial, [])
+            return trial.tool("report.txt", "short") if choice["finish_reason"] == "length" else finish(trial, choice)
+    """
+    subject = rig(code, name="mine")
+    notes = '"My agent", cause = "It guesses.", variant_of = "langgraph"'
+    (subject / "manifest.toml").write_text(
+        (subject / "manifest.toml").read_text().replace('"Test rig"', notes)
+    )
+    assert run("benchlib", "study", subject, cwd=tmp_path).returncode == 0
+    assert "| My agent | It guesses. |" in (tmp_path / "out/writeup.md").read_text()
+    assert list(benchlib.load(tmp_path / "out").loc[0, ["title", "role", "parent"]]) == [
+        "My agent",
+        "variant",
+        "langgraph",
+    ]
 
 
 def test_a_killed_install_is_not_trusted_and_two_at_once_share_the_cache(rig, tmp_path):
@@ -188,7 +223,7 @@ def test_earlier_records_are_reused_or_kept_aside(rig, tmp_path, capsys):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_full_disk_is_a_clear_error():
-    record = benchlib.load(Path(__file__).with_name("format-1.jsonl"))["record"][0]
+    record = benchlib.load(Path(__file__).with_name("format-1") / "langgraph.jsonl")["record"][0]
     with pytest.raises(BenchError, match=f"cannot write /dev/full: {os.strerror(errno.ENOSPC)}"):
         store.append(Path("/dev/full"), record)
 

@@ -13,7 +13,6 @@ from urllib.parse import quote
 import msgspec
 import pandas as pd
 
-from benchlib import original
 from benchlib.cases.endings import ENDINGS
 from benchlib.errors import BenchError, UsageError
 from benchlib.outputs import write_atomically
@@ -29,7 +28,7 @@ AUTHOR = "The Cutoff Study contributors"
 _DESCRIPTION = (
     "A fake model server stops a tool call partway, and each trial records whether a real agent ran the call "
     "anyway and whether anyone was told. The study replicates and extends Simin Yuan's agent-cutoff-bench "
-    f"(DOI {original.DOI})."
+    f"(DOI {original_runs.DOI})."
 )
 
 # The stored fields that are not columns too.
@@ -173,7 +172,7 @@ def _metadata(frame: pd.DataFrame) -> dict[str, object]:
         "version": version("cutoff-study"),
         "keywords": ["AI agents", "tool calls", "truncation", "replication"],
         "related_identifiers": [
-            {"identifier": original.DOI, "relation": "cites", "resource_type": "dataset"}
+            {"identifier": original_runs.DOI, "relation": "cites", "resource_type": "dataset"}
         ],
     }
     return {"metadata": metadata}

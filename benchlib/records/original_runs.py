@@ -15,6 +15,7 @@ from benchlib.records import files
 from benchlib.records.format import Outcome
 from benchlib.wires import WIRES
 
+DOI = "10.5281/zenodo.23808696"
 FIGURES = DATA / "published" / "runs.csv"
 
 _SERVER_LOG_FIELDS = {"t", "mode", "endpoint", "turn"}
