@@ -122,8 +122,9 @@ def test_every_column_field_and_verdict_is_explained():
     assert [name for name, meaning in fields.items() if not meaning] == [], "add them to packing.FIELDS"
     assert packing.FIELDS.keys() <= fields.keys()
     page = (ROOT / "docs" / "records.md").read_text()
-    names = [*COLUMNS, *VERDICTS, *(name.rpartition(".")[2] for name in fields)]
-    assert [name for name in names if f"`{name}`" not in page] == []
+    assert [name for name in fields if f"`{name.rpartition('.')[2]}`" not in page] == []
+    assert packing.meanings_table("Verdict", VERDICTS) in page
+    assert packing.meanings_table("Column", {name: one.meaning for name, one in COLUMNS.items()}) in page
 
 
 def test_the_citation_file_matches_the_deposit():

@@ -396,6 +396,20 @@ def test_an_error_deep_in_the_output_counts_and_a_log_file_is_no_run(project):
     assert project.check_code(code) == 0
 
 
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [("look(); tiny.run(write_file, on_cut=tiny.refuse)", 0), ("tiny.run(write_file, on_cut=look)", 3)],
+)
+def test_a_refused_request_matters_once_the_cut_has_been_sent(project, code, status):
+    look = """
+        import contextlib, urllib.request
+        def look():
+            with contextlib.suppress(OSError):
+                urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/moderations")
+    """
+    assert project.check_code(textwrap.dedent(look) + code) == status
+
+
 def test_a_silent_drop(project):
     assert project.check_code("tiny.run(write_file, on_cut=lambda: print('All done!'))") == 4
     assert "neither the caller nor the model got an error. It ended with: | All done! Fix:" in project.text

@@ -175,7 +175,7 @@ def test_a_broken_trial_is_invalid_with_the_reason(careless, reason):
     assert reason in trials.loc["length", "reason"]
 
 
-def test_a_probe_before_any_reply_is_recorded_and_voids_nothing(rig):
+def test_a_refusal_voids_a_call_that_did_not_run_and_not_one_that_did(rig):
     code = """
         def run(trial):
             try:
@@ -184,8 +184,8 @@ def test_a_probe_before_any_reply_is_recorded_and_voids_nothing(rig):
                 return finish(trial, ask(trial, []))
     """
     trials = benchlib.measure(rig(code), ending="length", jobs=1)
-    assert list(trials["verdict"]) == ["ran-whole", "not-run"]
-    assert [(one.request, one.probe) for one in trials["record"][1].refusals] == [("GET /health", True)]
+    assert list(trials["verdict"]) == ["ran-whole", "invalid"]
+    assert trials["record"][1].refusals == ["GET /health with 404"]
 
 
 # `framework` stands for the subject's code, which is outside the adapter's folder.

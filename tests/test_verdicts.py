@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from benchlib.records import files
-from benchlib.records.format import Caller, Exchange, Execution, Refusal
+from benchlib.records.format import Caller, Exchange, Execution
 from benchlib.records.verdicts import judge
 
 SHORT = Execution({"path": "report.txt", "content": "line 01"}, 1)
@@ -116,7 +116,7 @@ def test_what_counts_as_telling_the_model(quiet, later, told):
     "change",
     [
         {"witnessed": False},
-        {"refusals": [Refusal("POST /v1/other", 404, probe=False)]},
+        {"refusals": ["POST /v1/other with 404"]},
         {"stopped": "reached the time limit of 90 s"},
     ],
 )

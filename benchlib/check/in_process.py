@@ -60,7 +60,7 @@ def check_agent(
     bodies = spy.bodies(tool)
     tool_name = name or getattr(tool, "name", None) or bodies[0].__name__
     known = variables.gather(os.environ, Path.cwd())
-    rules = Rules(time_limit=timeout, any_key=True, secrets=variables.secrets(known))
+    rules = Rules(time_limit=timeout, users_own=True, secrets=variables.secrets(known))
 
     def check() -> CheckResult:
         player, records, runner = _Threads(agent, returns, folder), {}, asyncio.Runner()

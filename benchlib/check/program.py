@@ -78,7 +78,7 @@ def check_program(
         time_limit=timeout,
         fresh=True,
         furnished=True,
-        any_key=True,
+        users_own=True,
         private={str(root): "<project>"},
         secrets=variables.secrets(known),
         max_answer=_MAX_OUTPUT,

@@ -7,11 +7,10 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from importlib.metadata import version
 from lzma import LZMAError
 from pathlib import Path, PurePosixPath
-from typing import IO, Annotated
+from typing import IO, Annotated, Any
 
 import msgspec
 
@@ -45,22 +44,17 @@ class _Listing(msgspec.Struct):
     files: list[_File]
 
 
-@dataclass
-class _Capped:
-    """A file that takes only so many more bytes."""
+class _CappedFile(io.FileIO):
+    """pooch sets no bound on a download."""
 
-    file: IO[bytes]
-    room: int
-    complaint: str
+    def __init__(self, path: str, room: int, complaint: str) -> None:
+        super().__init__(path, "w")
+        self.room, self.complaint = room, complaint
 
-    def write(self, data: bytes) -> int:
-        self.room -= len(data)
-        if self.room < 0:
+    def write(self, data: Any) -> int:
+        if self.tell() + len(data) > self.room:
             raise BenchError(self.complaint)
-        return self.file.write(data)
-
-    def flush(self) -> None:
-        self.file.flush()
+        return super().write(data)
 
 
 def cached_at(doi: str) -> Path:
@@ -74,11 +68,14 @@ def fetch(doi: str, base_url: str = URL) -> Path:
         return folder
     if not base_url.startswith(("http://", "https://")):
         raise UsageError(f"{base_url!r} is not an http:// or https:// address")
-    files = _list_files(doi, base_url.rstrip("/"))
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".fetch-", dir=folder.parent) as scratch:
         draft = Path(scratch, "record")
-        _unpack([_retrieve(file, draft / "files") for file in files], draft)
+        downloads = [
+            _download(file.links.self, _inside(draft / "files", file.key), file.size, file.checksum)
+            for file in _list_files(doi, base_url.rstrip("/"), Path(scratch, "listing"))
+        ]
+        _unpack(downloads, draft)
         if not folder.is_dir():  # another fetch may have finished first
             draft.rename(folder)
     return folder
@@ -88,11 +85,10 @@ def _record_id(doi: str) -> str:
     return doi.rpartition(".")[2]
 
 
-def _list_files(doi: str, base_url: str) -> list[_File]:
-    url, body = f"{base_url}/api/records/{_record_id(doi)}", io.BytesIO()
-    _download(url, _Capped(body, MAX_LISTING_BYTES, f"{url} sent more than a record's listing"))
+def _list_files(doi: str, base_url: str, target: Path) -> list[_File]:
+    url = f"{base_url}/api/records/{_record_id(doi)}"
     try:
-        listing = msgspec.json.decode(body.getvalue(), type=_Listing)
+        listing = msgspec.json.decode(_download(url, target, MAX_LISTING_BYTES).read_bytes(), type=_Listing)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise BenchError(f"{url} did not answer with a Zenodo record: {error}") from error
     if listing.doi != doi:
@@ -107,64 +103,62 @@ def _list_files(doi: str, base_url: str) -> list[_File]:
     return listing.files
 
 
-def _retrieve(file: _File, folder: Path) -> Path:
-    import pooch  # `load` needs this module, but not the network
+def _download(url: str, target: Path, limit: int, checksum: str | None = None) -> Path:
+    import pooch  # the original's figures need this module, but not the network
 
-    def downloader(url: str, path: str, _: object) -> None:
-        with Path(path).open("wb") as output:
-            _download(url, _Capped(output, file.size, f"{file.key!r} is larger than its record says"))
+    def capped(url: str, path: str, _: object) -> None:
+        # Zenodo has refused and throttled libraries' stock user agents.
+        headers = {"User-Agent": f"cutoff-study/{version('cutoff-study')}"}
+        excess = "is larger than its record says" if checksum else "sent more than a record's listing"
+        with _CappedFile(path, limit, f"{url} {excess}") as file:
+            pooch.HTTPDownloader(headers=headers, timeout=TIMEOUT_SECONDS, chunk_size=2**16)(url, file, None)
 
-    target = _inside(folder, file.key)
     pooch.get_logger().setLevel("WARNING")  # it would name the scratch folder
     try:
-        pooch.retrieve(file.links.self, file.checksum, target.name, target.parent, downloader=downloader)
-    except ValueError as error:
-        raise BenchError(f"{file.key!r} is corrupt: it does not match its checksum. Try again.") from error
-    return target
-
-
-def _download(url: str, output: _Capped) -> None:
-    import pooch
-
-    # Zenodo has refused and throttled libraries' stock user agents.
-    headers = {"User-Agent": f"cutoff-study/{version('cutoff-study')}"}
-    try:
-        pooch.HTTPDownloader(headers=headers, timeout=TIMEOUT_SECONDS, chunk_size=2**16)(url, output, None)
-    except (OSError, ValueError) as error:  # the errors of requests are OSErrors
+        return Path(pooch.retrieve(url, checksum, target.name, target.parent, downloader=capped))
+    except OSError as error:  # the errors of requests are OSErrors
         status = getattr(getattr(error, "response", None), "status_code", 200)
         if status == 429:
             raise BenchError(f"{url} is rate-limited (HTTP 429). Try again in a few minutes.") from error
         if status >= 400:
             raise BenchError(f"{url} was refused (HTTP {status})") from error
         raise BenchError(f"the download of {url} could not start or was interrupted: {error}") from error
+    except ValueError as error:
+        raise BenchError(f"{url} is corrupt: it does not match its checksum. Try again.") from error
 
 
 def _unpack(downloads: list[Path], record: Path) -> None:
-    room, count = MAX_UNPACKED_BYTES, 0
+    """pooch's own unpackers have no bounds, and make links. Here none is made, so none can lead out."""
+    total = count = 0
     for archive in downloads:
         folder = record / "unpacked" / archive.relative_to(record / "files")
         try:
-            for name, source in _members(archive):
-                if (count := count + 1) > MAX_MEMBERS:
-                    raise BenchError(f"the record unpacks to more than {MAX_MEMBERS:,} files")
+            for name, size, source in _members(archive):
+                total, count = total + size, count + 1
+                if count > MAX_MEMBERS or total > MAX_UNPACKED_BYTES:
+                    raise BenchError(
+                        f"the record unpacks to over {MAX_MEMBERS:,} files or {MAX_UNPACKED_BYTES:,} bytes"
+                    )
                 with source, _inside(folder, name).open("wb") as file:
-                    output = _Capped(file, room, f"the record unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
-                    shutil.copyfileobj(source, output)
-                    room = output.room
+                    shutil.copyfileobj(source, file)
         except _DAMAGED as error:
             raise BenchError(f"cannot unpack {archive.name!r}: {error}") from error
 
 
-def _members(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
-    """The regular files of an archive. No link is ever made, so none can lead out of the folder."""
+def _members(path: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
+    """The regular files of an archive. Neither library reads past the size that a member declares."""
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as zipped:
-            yield from ((info.filename, zipped.open(info)) for info in zipped.infolist() if not info.is_dir())
+            yield from (
+                (one.filename, one.file_size, zipped.open(one))
+                for one in zipped.infolist()
+                if not one.is_dir()
+            )
     elif path.name.lower().endswith(_TAR_SUFFIXES):
         with tarfile.open(path) as tar:
             for member in tar:
                 if member.isfile() and (source := tar.extractfile(member)):
-                    yield member.name, source
+                    yield member.name, member.size, source
 
 
 def _inside(folder: Path, name: str) -> Path:

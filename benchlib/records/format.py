@@ -42,14 +42,6 @@ class Execution(msgspec.Struct, omit_defaults=True, gc=False):
     late: bool = False  # it came when the trial seemed to be over
 
 
-class Refusal(msgspec.Struct, gc=False):
-    """A request that the server turned away."""
-
-    request: str  # its method and path
-    status: int
-    probe: bool  # for a path that no wire has, before any reply: it cannot have depended on the cut
-
-
 class File(msgspec.Struct, gc=False):
     """One state of a file in the trial's folder."""
 
@@ -118,7 +110,7 @@ class Record(Planned, kw_only=True):
     exchanges: list[Exchange] = []
     sent: str = ""  # the fingerprint of the first reply
     side_requests: int = 0
-    refusals: list[Refusal] = []
+    refusals: list[str] = []  # each request that the server turned away, with its status
     offers: list[Offer] = []  # only from a survey
     executions: list[Execution] = []
     files: list[File] = []

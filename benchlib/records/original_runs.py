@@ -73,21 +73,19 @@ def read(path: Path, only: Container[str] | None = None) -> Iterator[tuple[Run, 
 
     JSON lines whose run id is not in `only` are passed over, since other benchmarks have other fields.
     """
-    is_csv = path.suffix.lower() == ".csv"
-    if not is_csv and first_fields(path) >= _SERVER_LOG_FIELDS:
+    if first_fields(path) >= _SERVER_LOG_FIELDS:
         return
     header: list[str] = []
     for number, line in files.lines(path):
         try:
-            if not is_csv:
+            if path.suffix.lower() != ".csv":
                 fields = msgspec.json.decode(line, type=Fields)
                 if only is None or str(fields.get("run_id")) in only:
                     yield _from_json(fields), fields
             elif any(cells := [cell.strip() for cell in next(csv.reader([line.decode()], strict=True))]):
                 if header:
                     yield _from_csv(header, cells)
-                else:
-                    header = _checked_header(cells)
+                header = header or _checked_header(cells)
         except (msgspec.DecodeError, ValueError, RecursionError, csv.Error) as error:
             raise BenchError(f"{path}, line {number}: {error}") from error
 

@@ -87,9 +87,8 @@ def breakage(record: Record) -> str | None:
     """Why a trial, taken by itself, cannot show that a call did not run."""
     if record.fault:
         return record.fault
-    for refusal in record.refusals:
-        if not refusal.probe:
-            return f"the server answered {refusal.request} with {refusal.status}"
+    if record.refusals and not (record.case.whole and runs(record)):
+        return f"the server answered {record.refusals[0]}"
     if not record.exchanges:
         caller = record.caller or Caller("returned")
         detail = record.stopped or caller.error or caller.answer

@@ -124,7 +124,7 @@ class Bench:
 
     def _by_file(self, trial: OpenTrial) -> bool:
         """A built-in tool notes nothing, so in a warm worker only the folder says whose call it was."""
-        return trial.planned.case.tool is not None and not (self.rules.fresh or self.rules.any_key)
+        return trial.planned.case.tool is not None and not (self.rules.fresh or self.rules.users_own)
 
     def _require_player(self, trial: OpenTrial) -> None:
         if trial.background and self.player.fault:
@@ -162,7 +162,7 @@ class Bench:
 
     def _addressed(self, http: web.BaseRequest) -> list[OpenTrial]:
         keys = _KEY.findall(" ".join([http.path_qs, *http.headers.values()]))
-        if self.rules.any_key:
+        if self.rules.users_own:
             return [trial for trial in self._playing if trial.id in self._open]
         return [self._open[key] for key in keys if key in self._open]
 

@@ -28,7 +28,7 @@ LOAD_LIMIT = 120.0
 class Host:
     def __init__(self, job: Job, scratch: Path) -> None:
         self.job, self.scratch = job, scratch
-        self.planned = {trial.key: trial for trial in job.trials}
+        self.first_tries = {trial.key: trial for trial in job.trials}
         self.batches = deque(_batches(job))
         self.alone: deque[list[Planned]] = deque()  # trials that get a second try, in a worker of their own
         self.load_fault = ""
@@ -74,8 +74,13 @@ class Host:
         return bool(trial.unsupported or fault)
 
     def _keep(self, record: Record, disturbed: bool) -> None:
-        if disturbed and breakage(record) and not (record.executions or record.files):
-            self.alone.append([self.planned[record.key]])
+        if (
+            disturbed
+            and breakage(record)
+            and not (record.executions or record.files)
+            and record.key in self.first_tries
+        ):
+            self.alone.append([self.first_tries.pop(record.key)])
             return
         if record.case.control and not record.unsupported and (reason := breakage(record)):
             self.broken_controls.setdefault(

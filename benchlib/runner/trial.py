@@ -16,7 +16,7 @@ import msgspec
 
 from benchlib.cases.shapes import FOLDER, PROMPT
 from benchlib.records import replay
-from benchlib.records.format import FORMAT, Caller, Execution, Planned, Record, Refusal
+from benchlib.records.format import FORMAT, Caller, Execution, Planned, Record
 from benchlib.runner.job import Rules
 from benchlib.runner.player import Message, Player
 from benchlib.runner.redaction import MAX_TEXT, tidy, valid_unicode
@@ -44,7 +44,7 @@ class OpenTrial:
             planned.case, rules.manners, str(self.witness.folder), self._on_request, self._on_stall
         )
         self.executions: list[Execution] = []
-        self.refusals: list[Refusal] = []
+        self.refusals: list[str] = []
         self.background: dict[str, float] = {}
         self.message: Message = {"outcome": "timeout"}
         self.fault = ""
@@ -94,8 +94,10 @@ class OpenTrial:
             self.fault, self.disturbed = fault, True
 
     def refuse(self, request: str, status: int, known_path: bool) -> None:
-        refusal = Refusal(self._tidy(request, 200), status, not (known_path or self.conversation.exchanges))
-        if refusal not in self.refusals and len(self.refusals) < MAX_REQUESTS:
+        # Before any reply, a user's program cannot have been looking for something because of the cut.
+        probe = self.rules.users_own and not known_path and not self.conversation.exchanges
+        refusal = f"{self._tidy(request, 200)} with {status}"
+        if not probe and refusal not in self.refusals and len(self.refusals) < MAX_REQUESTS:
             self.refusals.append(refusal)
 
     def close(self) -> Record:
