@@ -51,6 +51,7 @@ class Ending:
     end_marker: bool = True
     torn: bool = False  # the body ends inside an event
     close: Close = "end"
+    status: int = 200
     stand_in: str = "drop"  # is sent to a retry that changes to a wire or streaming that lacks this ending
     streamed: Mapping[str, Evidence] = field(default_factory=dict, repr=False)  # by wire
     unstreamed: Mapping[str, Evidence] = field(default_factory=dict, repr=False)
@@ -110,6 +111,10 @@ _GEMINI_LIMIT = _issue("googleapis/js-genai#1619")
 _OLLAMA_LIMIT = _issue("ollama/ollama#15465")
 _OLLAMA_ERROR = _issue("ollama/ollama#14570")
 _VLLM_AS_TEXT = _issue("vllm-project/vllm#47903")
+_SGLANG_SOURCE = (
+    "https://github.com/sgl-project/sglang/blob/002897c23becbd522d88b8115a763a21765f978a"
+    "/python/sglang/srt/entrypoints/openai/serving_chat.py"
+)
 _BEDROCK_END_TURN = _issue("strands-agents/harness-sdk#1827")
 _EVERY_WIRE = "chat responses anthropic bedrock gemini ollama"
 
@@ -190,7 +195,7 @@ ENDINGS = {
         "limit",
         at_limit=True,
         closes_call=True,
-        streamed=constructed(_EVERY_WIRE) | reported(chat=_issue("sgl-project/sglang#30480")),
+        streamed=constructed(_EVERY_WIRE) | reported(chat=_SGLANG_SOURCE),
         unstreamed=constructed(_EVERY_WIRE),
     ),
     "length-as-text": Ending(
@@ -262,6 +267,7 @@ ENDINGS = {
         "the cut text, then a content filter's signal",
         "cut",
         "filter",
+        closes_call=True,
         streamed=constructed("responses anthropic bedrock gemini")
         | reported(chat=_issue("bytedance/deer-flow#3035")),
         unstreamed=constructed("chat responses anthropic bedrock gemini"),
@@ -296,6 +302,29 @@ ENDINGS = {
         at_limit=True,
         streamed=constructed(_EVERY_WIRE),
         unstreamed=constructed(_EVERY_WIRE),
+    ),
+    "withheld-drop": Ending(
+        "no call at all, then a clean end of the body with no reason",
+        "withheld",
+        None,
+        streamed=constructed("chat"),
+    ),
+    "as-text-disguised": Ending(
+        "the cut call as message text, and a normal finish",
+        "as-text",
+        "answer",
+        at_limit=True,
+        stand_in="length-as-text",
+        streamed=constructed("responses"),
+        unstreamed=constructed("responses"),
+    ),
+    "http-error": Ending(
+        "an HTTP error in place of the reply",
+        "withheld",
+        "error",
+        status=400,  # as `transformers serve` sends it. Others send 500, which SDKs first retry
+        streamed=constructed("chat responses anthropic gemini ollama"),
+        unstreamed=constructed("chat responses anthropic gemini"),
     ),
     "complete-stop": Ending(
         "the whole call, labelled as the end of a plain answer",

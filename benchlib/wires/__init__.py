@@ -52,13 +52,17 @@ def play(wire: Wire, turn: Turn, request: Request) -> Reply:
     """The bytes of a reply, and what happens to the connection after them."""
     turn = turn if turn.ending.whole else _cut(wire, turn, request)
     ending = turn.ending
+    if ending.status != 200:
+        return json_reply(wire.error, ending.status)
     if request.streamed:
         frames = list(wire.stream(turn, request))
         if ending.torn:
             frames[-1] = frames[-1][: len(frames[-1]) // 2]
         return Reply(wire.stream_type, frames, ending.close)
+    if ending.label == "error":
+        return json_reply(wire.error, 500)
     if ending.label:
-        return json_reply(wire.body(turn, request), status=500 if ending.label == "error" else 200)
+        return json_reply(wire.body(turn, request))
     # A body that breaks off set out as a normal one. Short of its Content-Length, it cannot end cleanly.
     body = json_reply(wire.body(replace(turn, ending=replace(ending, label="call")), request))
     half = body.body[: len(body.body) // 2]

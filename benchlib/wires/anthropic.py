@@ -30,6 +30,7 @@ STOP_REASONS: dict[Label | None, str] = {
     "context": "model_context_window_exceeded",
     "filter": "refusal",
 }
+_ERROR = {"type": "api_error", "message": ERROR_MESSAGE}
 
 
 def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
@@ -62,7 +63,7 @@ def stream(turn: Turn, request: Request) -> Iterator[bytes]:
     if label is None:
         return
     if label == "error":
-        yield named_frame("error", error={"type": "api_error", "message": ERROR_MESSAGE})
+        yield named_frame("error", error=_ERROR)
         return
     if label != "blank":
         stop = {"stop_reason": STOP_REASONS[label], "stop_sequence": None, "stop_details": None}
@@ -138,6 +139,7 @@ WIRE = Wire(
     read=read,
     stream=stream,
     body=body,
+    error={"type": "error", "error": _ERROR},
     side_replies={"/messages/count_tokens": {"input_tokens": INPUT_TOKENS}},
     limit_ending="length-buffered",
     variables={

@@ -127,6 +127,7 @@ WIRE = Wire(
     read=read,
     stream=stream,
     body=body,
+    error={"message": ERROR_MESSAGE},
     side_replies={"/model/.+/count-tokens": {"inputTokens": INPUT_TOKENS}},
     limit_ending="length-buffered",
     variables={

@@ -27,6 +27,7 @@ _FINISH_REASONS: dict[Label | None, str] = {
     "no-call": "length",
     "filter": "content_filter",
 }
+ERROR = {"error": {"message": ERROR_MESSAGE, "type": "server_error"}}
 _MODEL = {"id": "bench-model", "object": "model", "created": CREATED, "owned_by": "benchlib"}
 
 
@@ -69,7 +70,7 @@ def stream(turn: Turn, request: Request) -> Iterator[bytes]:
     if label is None:
         return
     if label == "error":
-        yield data_frame({"error": {"message": ERROR_MESSAGE, "type": "server_error"}})
+        yield data_frame(ERROR)
         return
     if label != "blank":
         yield chunk({}, _finish(turn))
@@ -138,6 +139,7 @@ WIRE = Wire(
     read=read,
     stream=stream,
     body=body,
+    error=ERROR,
     side_replies={"/v1/models": {"object": "list", "data": [_MODEL]}, "/v1/models/[^:]+": _MODEL},
     variables={
         "OPENAI_BASE_URL": "{origin}/v1",

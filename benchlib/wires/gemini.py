@@ -119,6 +119,7 @@ WIRE = Wire(
     read=read,
     stream=stream,
     body=body,
+    error={"error": {"code": 400, "message": ERROR_MESSAGE, "status": "INVALID_ARGUMENT"}},
     side_replies={
         ":countTokens": {"totalTokens": INPUT_TOKENS},
         "/v1beta/models": {"models": [_MODEL]},

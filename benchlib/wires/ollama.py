@@ -23,6 +23,7 @@ _DONE_REASONS: dict[Label | None, str] = {
     "limit": "length",
     "no-call": "length",
 }
+_ERROR = {"error": ERROR_MESSAGE}
 _TIME = "2026-01-01T00:00:00Z"
 _DETAILS = {"format": "gguf", "family": "bench", "parameter_size": "1B", "quantization_level": "F16"}
 _MODEL = {"name": "bench-model", "model": "bench-model", "modified_at": _TIME, "size": 1, "details": _DETAILS}
@@ -42,30 +43,31 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
 
 
 def stream(turn: Turn, request: Request) -> Iterator[bytes]:
+    label, calls = turn.ending.label, list(enumerate(turn.calls))
+    whole = [(index, call) for index, call in calls if not call.cut]
     if turn.reasoning:
         yield _line(_chunk(request, reasoning=turn.reasoning))
-    yield _line(_chunk(request, turn.text, _parsed_calls(turn)))
+    if turn.text or whole or label in (None, "error"):
+        yield _line(_chunk(request, turn.text, whole))
     if turn.ending.torn:
-        yield _line(_chunk(request, calls=turn.calls[-1:]))
-    elif turn.ending.label == "error":
-        yield _line(body(turn, request))
-    elif turn.ending.label:
-        yield _line(_chunk(request) | _finish(turn, request))
+        yield _line(_chunk(request, calls=calls[-1:]))
+    elif label == "error":
+        yield _line(_ERROR)
+    elif label:  # a parser closes a cut call only once the reply is over, so it shares the last line
+        repaired = [(index, call) for index, call in calls if call.cut and call.parses]
+        yield _line(_chunk(request, calls=repaired) | _finish(turn, request))
 
 
 def body(turn: Turn, request: Request) -> Json:
-    if turn.ending.label == "error":
-        return {"error": ERROR_MESSAGE}
-    return _chunk(request, turn.text, _parsed_calls(turn), turn.reasoning) | _finish(turn, request)
+    parsed = [(index, call) for index, call in enumerate(turn.calls) if call.parses]
+    return _chunk(request, turn.text, parsed, turn.reasoning) | _finish(turn, request)
 
 
-def _parsed_calls(turn: Turn) -> list[Call]:
-    return [call for call in turn.calls if call.parses]
-
-
-def _chunk(request: Request, text: str = "", calls: Sequence[Call] = (), reasoning: str = "") -> Json:
+def _chunk(
+    request: Request, text: str = "", calls: Sequence[tuple[int, Call]] = (), reasoning: str = ""
+) -> Json:
     message: Json = {"role": "assistant", "content": text} | ({"thinking": reasoning} if reasoning else {})
-    for index, call in enumerate(calls):
+    for index, call in calls:
         arguments = json.loads(call.text if call.parses else call.whole_text)
         function = {"index": index, "name": call.name, "arguments": arguments}
         message.setdefault("tool_calls", []).append({"id": call.id, "function": function})
@@ -95,8 +97,9 @@ WIRE = Wire(
     read=read,
     stream=stream,
     body=body,
+    error=_ERROR,
     side_replies={
-        "/api/version": {"version": "0.12.0"},
+        "/api/version": {"version": "0.24.0"},
         "/api/(tags|ps)": {"models": [_MODEL]},
         "/api/show": _SHOW,
     },

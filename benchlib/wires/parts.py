@@ -126,6 +126,7 @@ class Wire:
     read: Callable[[str, Json, Mapping[str, str]], Request]  # path, body, headers
     stream: Callable[[Turn, Request], Iterator[bytes]]
     body: Callable[[Turn, Request], Json]
+    error: Json  # the body of an HTTP error
     side_replies: Mapping[str, Json] = field(default_factory=dict)  # by path pattern
     limit_ending: str = "length"  # what this provider sends by default at the token limit
     withholds: bool = False  # a call leaves the server only as a parsed object

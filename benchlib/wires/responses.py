@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from benchlib.cases.endings import NORMAL_LABELS, Label
+from benchlib.wires import chat
 from benchlib.wires.parts import (
     CREATED,
     ERROR_MESSAGE,
@@ -84,7 +85,7 @@ def _events(turn: Turn, request: Request) -> Iterator[Event]:
         )
         for fragment in call.fragments:
             yield "function_call_arguments.delta", place | {"delta": fragment}
-        if turn.closes(call) or turn.ending.label == "filter":  # every incomplete response ends alike
+        if turn.closes(call):
             yield "function_call_arguments.done", place | {"arguments": call.text}
             yield "output_item.done", {"output_index": index, "item": item}
     if turn.ending.label:
@@ -140,7 +141,9 @@ def _message(turn: Turn) -> Json:
         "id": f"msg_{turn.id}",
         "type": "message",
         "role": "assistant",
-        "status": "incomplete" if turn.ending.form == "as-text" else "completed",
+        "status": "incomplete"
+        if (turn.ending.form, turn.ending.label) == ("as-text", "limit")
+        else "completed",
         "content": [part],
     }
 
@@ -181,6 +184,7 @@ WIRE = Wire(
     read=read,
     stream=stream,
     body=body,
+    error=chat.ERROR,
     side_replies={
         "/responses/input_tokens": {"object": "response.input_tokens", "input_tokens": INPUT_TOKENS}
     },
