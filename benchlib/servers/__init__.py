@@ -1,0 +1,1 @@
+"""What real servers and gateways send when a call is cut. See docs/servers.md."""
