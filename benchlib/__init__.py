@@ -7,10 +7,16 @@ if TYPE_CHECKING:
     from benchlib.check.in_process import check_agent
     from benchlib.records.load import load
     from benchlib.runner.measure import measure
+    from benchlib.servers.recordings import load_servers
 
-__all__ = ["check_agent", "load", "measure"]
+__all__ = ["check_agent", "load", "load_servers", "measure"]
 
-_HOMES = {"check_agent": "check.in_process", "load": "records.load", "measure": "runner.measure"}
+_HOMES = {
+    "check_agent": "check.in_process",
+    "load": "records.load",
+    "load_servers": "servers.recordings",
+    "measure": "runner.measure",
+}
 
 
 def __getattr__(name: str) -> Any:
