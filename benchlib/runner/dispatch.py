@@ -1,23 +1,16 @@
-"""Hands a job to a confined child process, the host, and yields its records as they end.
+"""Turns a subject's trials into a job, and hands it to the host."""
 
-The host has an event loop of its own, so this works the same in a script and in a notebook.
-"""
-
-import subprocess
 import sys
-import tempfile
 from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from benchlib.errors import BenchError
 from benchlib.paths import PACKAGE
 from benchlib.records.format import Planned, Record
-from benchlib.runner import containment
+from benchlib.runner import confined, containment
 from benchlib.runner.job import Job, Launch, Rules
 from benchlib.subjects import installers
 from benchlib.subjects.catalog import Subject
@@ -69,38 +62,11 @@ def job_for(
 
 def run(job: Job, confine: bool = True) -> Generator[Record, None, None]:
     """A record comes a second time if its tool is called after it was sent."""
-    confinement = containment.confinement() if confine else []
     private = {sys.prefix: "<python>", sys.base_prefix: "<python>", str(Path.home()): "<home>"}
-    rules = replace(job.rules, private=job.rules.private | private, confined=bool(confinement))
-    with (
-        subprocess.Popen(
-            [*confinement, sys.executable, "-P", "-m", "benchlib.runner.host"],
-            # The host is the subjects' parent, so it gets none of our variables either.
-            env={"PYTHONPATH": str(PACKAGE.parent), "PYTHONUTF8": "1", "TMPDIR": tempfile.gettempdir()},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        ) as host,
-        ThreadPoolExecutor(1) as aside,
-    ):
-        assert host.stdin and host.stdout and host.stderr
-        errors = aside.submit(host.stderr.read)
-        try:
-            host.stdin.write(msgspec.json.encode(replace(job, rules=rules)) + b"\n")
-            host.stdin.flush()  # it stays open: the host stops everything when it closes
-            yield from map(msgspec.json.Decoder(Record).decode, host.stdout)
-            host.wait()
-        except (BrokenPipeError, msgspec.DecodeError):
-            pass  # the host died in mid-line, and its status says so
-        finally:
-            # After an interrupt Popen would not wait, and a kernel would be left with a defunct child.
-            with suppress(BrokenPipeError):
-                host.stdin.close()
-            host.stdout.close()
-            host.wait()
-        if host.returncode:
-            said = errors.result().decode(errors="replace").strip()[-2000:]
-            raise BenchError(
-                f"the trials stopped early: {said or f'their host ended with status {host.returncode}'}"
-            )
+    rules = replace(
+        job.rules, private=job.rules.private | private, confined=confine and bool(containment.confinement())
+    )
+    with closing(
+        confined.results(["-m", "benchlib.runner.host"], replace(job, rules=rules), confine)
+    ) as lines:
+        yield from map(msgspec.json.Decoder(Record).decode, lines)

@@ -2,19 +2,13 @@
 
 import asyncio
 import shutil
-import signal
-import sys
-import tempfile
 from collections import deque
 from pathlib import Path
 
-import msgspec
-
-from benchlib.records import files
 from benchlib.records.format import Planned, Record
 from benchlib.records.verdicts import breakage
+from benchlib.runner import confined
 from benchlib.runner.bench import Bench
-from benchlib.runner.containment import raise_loopback
 from benchlib.runner.job import Job
 from benchlib.runner.redaction import tidy
 from benchlib.runner.trial import record_of
@@ -86,8 +80,7 @@ class Host:
             self.broken_controls.setdefault(
                 record.control_key, f"not tried, because its control broke: {reason}"
             )
-        sys.stdout.buffer.write(files.encode(record))
-        sys.stdout.buffer.flush()
+        confined.emit(record)
 
 
 def _batches(job: Job) -> list[list[Planned]]:
@@ -122,15 +115,6 @@ def _stage(job: Job, folder: Path) -> None:
 
 
 async def _work(job: Job, scratch: Path) -> None:
-    loop, task = asyncio.get_running_loop(), asyncio.current_task()
-    assert task
-
-    def abandon() -> None:
-        loop.remove_reader(sys.stdin)
-        task.cancel()
-
-    loop.add_reader(sys.stdin, abandon)  # the parent has gone, or wants no more
-    loop.add_signal_handler(signal.SIGTERM, abandon)
     _stage(job, scratch / "code")
     host = Host(job, scratch)
     async with asyncio.TaskGroup() as lanes:
@@ -138,20 +122,5 @@ async def _work(job: Job, scratch: Path) -> None:
             lanes.create_task(host.lane())
 
 
-def _first_cause(error: BaseException) -> str:
-    return _first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error)
-
-
-def main() -> None:
-    job = msgspec.json.decode(sys.stdin.buffer.readline(), type=Job)
-    if job.rules.confined:
-        raise_loopback()
-    try:
-        with tempfile.TemporaryDirectory(prefix="benchlib-", ignore_cleanup_errors=True) as scratch:
-            asyncio.run(_work(job, Path(scratch).resolve()))
-    except* OSError as errors:
-        sys.exit(_first_cause(errors))
-
-
 if __name__ == "__main__":
-    main()
+    confined.serve(Job, _work)

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from uv import find_uv_bin
 from benchlib.errors import BenchError, MissingRuntime
 from benchlib.scratch import scratch
 from benchlib.subjects.catalog import Subject
+from benchlib.subjects.tether import tethered
 
 # Several subjects do not install on 3.14. uv fetches an interpreter if the machine has none in range.
 _PYTHONS = ">=3.11,<3.14"
@@ -134,21 +136,12 @@ def _search_path() -> str:
 def _run(subject: Subject, folder: Path, *command: str) -> None:
     if not shutil.which(command[0], path=_search_path()):
         raise MissingRuntime(f"{subject.name} needs {command[0]}, which is not on PATH")
-    with subprocess.Popen(
-        [sys.executable, "-I", str(Path(__file__).with_name("tether.py")), *command],
-        cwd=folder,
-        env=os.environ | {"PATH": _search_path()},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    ) as process:
-        assert process.stdin and process.stdout
-        try:
-            output = process.stdout.read().decode(errors="replace")
-            process.wait()
-        finally:
-            process.stdin.close()
-            process.wait()  # after an interrupt Popen would not, and would leave a defunct child
-        if process.returncode:
-            raise BenchError(f"could not install {subject.name}:\n{output.strip()[-2000:]}")
+    run_installer(subject.name, command, folder)
+
+
+def run_installer(name: str, command: Sequence[str], folder: Path) -> None:
+    with tethered(command, folder, os.environ | {"PATH": _search_path()}, subprocess.PIPE) as process:
+        assert process.stdout
+        output = process.stdout.read().decode(errors="replace")
+        if process.wait():
+            raise BenchError(f"could not install {name}:\n{output.strip()[-2000:]}")
