@@ -121,7 +121,7 @@ def _before_calls(turn: Turn) -> list[Json]:
 
 
 def _item(call: Call, turn: Turn) -> Json:
-    if not call.cut or turn.ending.label in NORMAL_LABELS:
+    if call.parses or turn.ending.label in NORMAL_LABELS:  # a server that closes a call takes it for whole
         status = "completed"
     else:
         status = "in_progress" if turn.ending.label == "blank" else "incomplete"
