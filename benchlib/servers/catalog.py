@@ -15,10 +15,10 @@ from filelock import FileLock
 from benchlib.errors import BenchError, MissingRuntime, UsageError, one_of
 from benchlib.paths import cache
 from benchlib.servers.model import FAMILIES
-from benchlib.servers.tethered import tethered
 from benchlib.subjects import environments, installers
 from benchlib.subjects.catalog import LOCK_NAMES, Subject, short_hash
 from benchlib.subjects.manifest import Manifest
+from benchlib.subjects.tether import tethered
 from benchlib.wires import WIRES
 
 PROGRAMS = Path(__file__).with_name("programs")

@@ -1,13 +1,9 @@
 """The confined child process that runs one program, and the parent's side of it."""
 
 import asyncio
-import signal
-import subprocess
-import sys
-from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 import msgspec
 from aiohttp import web
@@ -16,9 +12,7 @@ from benchlib.cases.case import Case
 from benchlib.cases.endings import CONTROL, ENDINGS
 from benchlib.cases.shapes import CLASSIC_CUT, find_offset
 from benchlib.errors import BenchError, UsageError
-from benchlib.paths import PACKAGE
-from benchlib.runner import containment
-from benchlib.scratch import scratch
+from benchlib.runner import confined
 from benchlib.server import shell
 from benchlib.server.conversation import Conversation
 from benchlib.servers.catalog import Installed
@@ -40,56 +34,13 @@ class Job(msgspec.Struct):
 
 
 def record(job: Job) -> list[Recording]:
-    return list(map(msgspec.json.Decoder(Recording).decode, confined(["-m", __name__], job)))
+    return list(map(msgspec.json.Decoder(Recording).decode, confined.results(["-m", __name__], job)))
 
 
-def confined(arguments: list[str], job: msgspec.Struct) -> list[bytes]:
-    """Run Python with loopback only and none of our variables, hand it a job, and return its lines."""
-    with scratch() as folder, (folder / "errors").open("wb") as errors:
-        with subprocess.Popen(
-            [*containment.confinement(), sys.executable, "-P", *arguments],
-            env={"PYTHONPATH": str(PACKAGE.parent), "PYTHONUTF8": "1", "TMPDIR": str(folder)},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            start_new_session=True,
-        ) as host:
-            assert host.stdin and host.stdout
-            host.stdin.write(msgspec.json.encode((job, bool(containment.confinement()))) + b"\n")
-            host.stdin.flush()  # it stays open: the host stops everything when it closes
-            lines = host.stdout.readlines()
-            host.wait()
-        if host.returncode:
-            raise BenchError(
-                f"the probe stopped early: {(folder / 'errors').read_text('utf-8', 'replace')[-2000:]}"
-            )
-    return lines
-
-
-def serve_job(kind: Any, work: Callable[[Any], Coroutine[Any, Any, None]]) -> None:
-    """The child's side of `confined`."""
-    job, has_own_network = msgspec.json.decode(sys.stdin.buffer.readline(), type=tuple[kind, bool])
-    if has_own_network:
-        containment.raise_loopback()
-
-    async def until_abandoned() -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.create_task(work(job))
-
-        def abandon() -> None:
-            loop.remove_reader(sys.stdin)
-            task.cancel()
-
-        loop.add_reader(sys.stdin, abandon)
-        loop.add_signal_handler(signal.SIGTERM, abandon)
-        await task
-
-    asyncio.run(until_abandoned())
-
-
-async def _work(job: Job) -> None:
+async def _work(job: Job, scratch: Path) -> None:
     for name in job.installed.program.setups:
         for recording in await _record_setup(job, name):
-            sys.stdout.buffer.write(msgspec.json.encode(recording) + b"\n")
+            confined.emit(recording)
 
 
 async def _record_setup(job: Job, name: str) -> list[Recording]:
@@ -163,4 +114,4 @@ def _by_prompt(upstream: str) -> shell.Finder:
 
 
 if __name__ == "__main__":
-    serve_job(Job, _work)
+    confined.serve(Job, _work)

@@ -19,7 +19,7 @@ from benchlib.runner.containment import QUIET, SYSTEM_PATH
 from benchlib.runner.redaction import tidy
 from benchlib.servers import model
 from benchlib.servers.catalog import Installed, Setup
-from benchlib.servers.tethered import tethered
+from benchlib.subjects.tether import tethered
 
 KEY = "sk-benchlib-dummy"
 WINDOW = 2048  # tokens of context

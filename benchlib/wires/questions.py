@@ -35,7 +35,7 @@ class Question:
             "responses": "/responses",
             "anthropic": "/v1/messages",
             "bedrock": f"/model/{quote(self.model, safe='')}/converse{'-stream' * self.streamed}",
-            "gemini": f"/v1beta/models/{quote(self.model, safe='')}:{method}",
+            "gemini": f"/v1beta/models/{quote(self.model.removeprefix('models/'), safe='')}:{method}",
             "ollama": "/api/chat",
         }[self.wire]
 
