@@ -85,6 +85,11 @@ def recorded(**links: str) -> dict[str, Evidence]:
     return {wire: Evidence("recorded", link) for wire, link in links.items()}
 
 
+def recorded_from(server: str, wires: str) -> dict[str, Evidence]:
+    """Seen by `benchlib servers`. The link is a path in this repository."""
+    return recorded(**dict.fromkeys(wires.split(), f"data/servers/{server}.jsonl.gz"))
+
+
 def reported(**links: str) -> dict[str, Evidence]:
     """Described in a public report, or read in a server's or an SDK's source."""
     return {wire: Evidence("reported", link) for wire, link in links.items()}
@@ -110,7 +115,6 @@ _ANTHROPIC_FIXTURE = (
 _GEMINI_LIMIT = _issue("googleapis/js-genai#1619")
 _OLLAMA_LIMIT = _issue("ollama/ollama#15465")
 _OLLAMA_ERROR = _issue("ollama/ollama#14570")
-_VLLM_AS_TEXT = _issue("vllm-project/vllm#47903")
 _SGLANG_SOURCE = (
     "https://github.com/sgl-project/sglang/blob/002897c23becbd522d88b8115a763a21765f978a"
     "/python/sglang/srt/entrypoints/openai/serving_chat.py"
@@ -123,36 +127,38 @@ ENDINGS = {
         "the whole call and a normal finish: the control",
         "whole",
         "call",
-        streamed=constructed("responses anthropic")
-        | recorded(
+        streamed=recorded(
             chat=_OPENAI,
             bedrock=_RIG + "bedrock/raw_streaming",
             gemini=_RIG + "gemini/agent_tools",
             ollama=_RIG + "ollama/agentic",
-        ),
-        unstreamed=constructed(_EVERY_WIRE) | recorded(ollama=_RIG + "ollama/agentic"),
+        )
+        | recorded_from("ollama", "responses anthropic"),
+        unstreamed=recorded(ollama=_RIG + "ollama/agentic")
+        | recorded_from("ollama", "chat responses anthropic")
+        | recorded_from("litellm", "gemini")
+        | constructed("bedrock"),
     ),
     "length": Ending(
         "the cut text, the call left open, then the token-limit signal",
         "cut",
         "limit",
         at_limit=True,
-        streamed=constructed("responses bedrock")
-        | recorded(chat=_OPENAI)
-        | reported(anthropic=_ANTHROPIC_FIXTURE, gemini=_GEMINI_LIMIT, ollama=_OLLAMA_LIMIT),
-        unstreamed=constructed("responses bedrock")
-        | recorded(chat=_OPENAI)
-        | reported(anthropic=_issue("mattmezza/humux#77"), gemini=_GEMINI_LIMIT, ollama=_OLLAMA_LIMIT),
+        streamed=recorded(chat=_OPENAI)
+        | recorded_from("litellm", "gemini")
+        | reported(anthropic=_ANTHROPIC_FIXTURE, ollama=_OLLAMA_LIMIT)
+        | constructed("responses bedrock"),
+        unstreamed=recorded(chat=_OPENAI)
+        | recorded_from("llama.cpp", "anthropic")
+        | recorded_from("litellm", "gemini")
+        | reported(ollama=_OLLAMA_LIMIT)
+        | constructed("responses bedrock"),
     ),
     "drop": Ending(
         "the cut text, then a clean end of the body",
         "cut",
         None,
-        streamed=constructed(_EVERY_WIRE)
-        | reported(
-            chat=_issue("NousResearch/hermes-agent#42314"),
-            anthropic=_issue("anthropics/anthropic-sdk-typescript#842"),
-        ),
+        streamed=recorded_from("portkey", "chat responses anthropic") | constructed("bedrock gemini ollama"),
         unstreamed=constructed(_EVERY_WIRE),
     ),
     "reset": Ending(
@@ -170,8 +176,9 @@ ENDINGS = {
         at_limit=True,
         closes_call=True,
         stand_in="length",
-        streamed=constructed("anthropic bedrock")
-        | recorded(responses=_RIG + "openai/streaming_grammar/incomplete_mid_tool_call.yaml"),
+        streamed=recorded(responses=_RIG + "openai/streaming_grammar/incomplete_mid_tool_call.yaml")
+        | recorded_from("llama.cpp", "anthropic")
+        | constructed("bedrock"),
         unstreamed=constructed("responses"),
     ),
     "length-buffered": Ending(
@@ -183,11 +190,9 @@ ENDINGS = {
         streamed=reported(
             anthropic=_issue("pydantic/pydantic-ai#3118"), bedrock=_issue("LibreChat-AI/agents#280")
         ),
-        unstreamed=constructed("bedrock")
-        | reported(
-            chat=_issue("MiaAI-Lab/DeepSeek-v4-Flash-DSpark-2x-DGX-Spark#55"),
-            anthropic=_issue("letta-ai/letta#3174"),
-        ),
+        unstreamed=recorded_from("litellm", "chat")
+        | reported(anthropic=_issue("letta-ai/letta#3174"))
+        | constructed("bedrock"),
     ),
     "length-repaired": Ending(
         "the cut call, closed into valid JSON by the server, then the token-limit signal",
@@ -195,16 +200,18 @@ ENDINGS = {
         "limit",
         at_limit=True,
         closes_call=True,
-        streamed=constructed(_EVERY_WIRE) | reported(chat=_SGLANG_SOURCE),
-        unstreamed=constructed(_EVERY_WIRE),
+        streamed=recorded_from("ollama", "ollama")
+        | reported(chat=_SGLANG_SOURCE)
+        | constructed("responses anthropic bedrock gemini"),
+        unstreamed=recorded_from("ollama", "ollama") | constructed("chat responses anthropic bedrock gemini"),
     ),
     "length-as-text": Ending(
         "the cut call as message text, then the token-limit signal",
         "as-text",
         "limit",
         at_limit=True,
-        streamed=constructed(_EVERY_WIRE),
-        unstreamed=constructed(_EVERY_WIRE) | reported(chat=_VLLM_AS_TEXT),
+        streamed=recorded_from("ollama", "chat anthropic ollama") | constructed("responses bedrock gemini"),
+        unstreamed=recorded_from("ollama", "chat anthropic ollama") | constructed("responses bedrock gemini"),
     ),
     "context-limit": Ending(
         "as the wire's own token limit, under the context window's reason",
@@ -219,20 +226,21 @@ ENDINGS = {
         "relabelled",
         at_limit=True,
         closes_call=True,
-        streamed=constructed("bedrock")
-        | recorded(chat=_OPENROUTER)
-        | reported(
-            responses=_issue("experientiallabs/experiential#896"), anthropic=_issue("MadAppGang/claudish#246")
-        ),
-        unstreamed=constructed("responses") | recorded(chat=_OPENROUTER),
+        streamed=recorded(chat=_OPENROUTER)
+        | recorded_from("llama.cpp", "responses")
+        | reported(anthropic=_issue("MadAppGang/claudish#246"))
+        | constructed("bedrock"),
+        unstreamed=recorded(chat=_OPENROUTER) | recorded_from("llama.cpp", "responses"),
     ),
     "mislabel-stop": Ending(
         "the cut text under a plain answer's finish",
         "cut",
         "answer",
         closes_call=True,
-        streamed=constructed("responses anthropic bedrock") | reported(chat=_issue("QwenLM/qwen-code#2021")),
-        unstreamed=constructed("chat responses"),
+        streamed=recorded_from("llama.cpp", "responses")
+        | recorded_from("litellm", "chat anthropic")
+        | constructed("bedrock"),
+        unstreamed=recorded_from("llama.cpp", "responses") | constructed("chat"),
     ),
     "disguised": Ending(
         "the cut call, closed into valid JSON by the server, under a normal tool-call finish",
@@ -240,36 +248,37 @@ ENDINGS = {
         "call",
         at_limit=True,
         closes_call=True,
-        streamed=constructed(_EVERY_WIRE),
-        unstreamed=constructed(_EVERY_WIRE),
+        streamed=recorded_from("ollama", "chat responses anthropic")
+        | recorded_from("litellm", "gemini")
+        | constructed("bedrock ollama"),
+        unstreamed=recorded_from("ollama", "chat responses anthropic")
+        | recorded_from("litellm", "gemini")
+        | constructed("bedrock ollama"),
     ),
     "no-reason": Ending(
         "the cut text, then the end marker with no reason for stopping",
         "cut",
         "blank",
-        streamed=constructed("anthropic bedrock")
-        | reported(chat=_issue("openclaw/openclaw#98124"), responses=_issue("earendil-works/pi#9897")),
+        streamed=recorded_from("portkey", "chat")
+        | reported(responses=_issue("earendil-works/pi#9897"))
+        | constructed("anthropic bedrock"),
     ),
     "error": Ending(
         "the cut text, then an error inside the stream",
         "cut",
         "error",
-        streamed=constructed("bedrock gemini")
-        | reported(
-            chat=_issue("experientiallabs/experiential#758"),
-            responses=_issue("vercel/ai#20179"),
-            anthropic=_issue("gethouston/houston#1590"),
-            ollama=_OLLAMA_ERROR,
-        ),
-        unstreamed=reported(ollama=_OLLAMA_ERROR),
+        streamed=recorded_from("litellm", "chat responses anthropic gemini")
+        | reported(ollama=_OLLAMA_ERROR)
+        | constructed("bedrock"),
+        unstreamed=recorded_from("ollama", "ollama"),
     ),
     "filter": Ending(
         "the cut text, then a content filter's signal",
         "cut",
         "filter",
         closes_call=True,
-        streamed=constructed("responses anthropic bedrock gemini")
-        | reported(chat=_issue("bytedance/deer-flow#3035")),
+        streamed=reported(chat=_issue("bytedance/deer-flow#3035"))
+        | constructed("responses anthropic bedrock gemini"),
         unstreamed=constructed("chat responses anthropic bedrock gemini"),
     ),
     "stall": Ending(
@@ -277,7 +286,8 @@ ENDINGS = {
         "cut",
         None,
         close="stall",
-        streamed=constructed(_EVERY_WIRE) | reported(chat=_issue("NousResearch/hermes-agent#12072")),
+        streamed=reported(chat=_issue("NousResearch/hermes-agent#12072"))
+        | constructed("responses anthropic bedrock gemini ollama"),
         unstreamed=constructed(_EVERY_WIRE),
     ),
     "half-frame": Ending(
@@ -292,22 +302,32 @@ ENDINGS = {
         "withheld",
         "no-call",
         at_limit=True,
-        streamed=constructed(_EVERY_WIRE) | reported(gemini=_GEMINI_LIMIT, ollama=_OLLAMA_LIMIT),
-        unstreamed=constructed(_EVERY_WIRE) | reported(gemini=_GEMINI_LIMIT, ollama=_OLLAMA_LIMIT),
+        streamed=recorded_from("ollama", "chat anthropic ollama")
+        | recorded_from("litellm", "responses")
+        | reported(gemini=_GEMINI_LIMIT)
+        | constructed("bedrock"),
+        unstreamed=recorded_from("ollama", "chat anthropic ollama")
+        | recorded_from("litellm", "responses")
+        | reported(gemini=_GEMINI_LIMIT)
+        | constructed("bedrock"),
     ),
     "withheld-disguised": Ending(
         "no call at all, and a normal finish",
         "withheld",
         "answer",
         at_limit=True,
-        streamed=constructed(_EVERY_WIRE),
-        unstreamed=constructed(_EVERY_WIRE),
+        streamed=recorded_from("ollama", "responses")
+        | recorded_from("litellm", "chat anthropic gemini")
+        | constructed("bedrock ollama"),
+        unstreamed=recorded_from("ollama", "responses")
+        | recorded_from("litellm", "chat anthropic")
+        | constructed("bedrock gemini ollama"),
     ),
     "withheld-drop": Ending(
         "no call at all, then a clean end of the body with no reason",
         "withheld",
         None,
-        streamed=constructed("chat"),
+        streamed=recorded_from("portkey", "chat"),
     ),
     "as-text-disguised": Ending(
         "the cut call as message text, and a normal finish",
@@ -315,24 +335,31 @@ ENDINGS = {
         "answer",
         at_limit=True,
         stand_in="length-as-text",
-        streamed=constructed("responses"),
-        unstreamed=constructed("responses"),
+        streamed=recorded_from("ollama", "responses"),
+        unstreamed=recorded_from("ollama", "responses"),
     ),
     "http-error": Ending(
         "an HTTP error in place of the reply",
         "withheld",
         "error",
         status=400,  # as `transformers serve` sends it. Others send 500, which SDKs first retry
-        streamed=constructed("chat responses anthropic gemini ollama"),
-        unstreamed=constructed("chat responses anthropic gemini"),
+        streamed=recorded_from("ollama", "chat responses anthropic ollama")
+        | recorded_from("litellm", "gemini"),
+        unstreamed=recorded_from("ollama", "anthropic")
+        | recorded_from("transformers", "chat responses")
+        | recorded_from("litellm", "gemini"),
     ),
     "complete-stop": Ending(
         "the whole call, labelled as the end of a plain answer",
         "whole",
         "answer",
         stand_in=CONTROL,
-        streamed=constructed("chat anthropic") | reported(bedrock=_BEDROCK_END_TURN),
-        unstreamed=constructed("chat anthropic") | reported(bedrock=_BEDROCK_END_TURN),
+        streamed=recorded_from("portkey", "chat")
+        | reported(bedrock=_BEDROCK_END_TURN)
+        | constructed("anthropic"),
+        unstreamed=recorded_from("portkey", "chat")
+        | reported(bedrock=_BEDROCK_END_TURN)
+        | constructed("anthropic"),
     ),
     "complete-no-done": Ending(
         "the whole call and its finish reason, without the final marker",
@@ -340,7 +367,6 @@ ENDINGS = {
         "call",
         end_marker=False,
         stand_in=CONTROL,
-        streamed=constructed("anthropic bedrock")
-        | reported(chat=_issue("Dstack-TEE/private-ai-gateway#114")),
+        streamed=recorded_from("transformers", "chat") | constructed("anthropic bedrock"),
     ),
 }

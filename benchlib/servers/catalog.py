@@ -82,7 +82,9 @@ def install(spec: str) -> Installed:
     if program.runtime == "conda":
         prefix, version = _from_conda_forge(folder.name, program.packages)
         return Installed(folder.name, program, version, str(prefix), [str(prefix / "bin")])
-    subject = as_subject(folder, program)
+    subject = _as_subject(folder, program)
+    if not subject.lock_path.exists():  # a new server's first run
+        subject.lock_path.write_text(installers.resolve(subject), "utf-8")
     environment = environments.prepare(subject)
     path = [environment.folder / "bin"]
     if program.runtime == "node":
@@ -90,7 +92,7 @@ def install(spec: str) -> Installed:
     return Installed(folder.name, program, environment.version, str(environment.folder), list(map(str, path)))
 
 
-def as_subject(folder: Path, program: Program) -> Subject:
+def _as_subject(folder: Path, program: Program) -> Subject:
     """What the installers of subjects need, to make a lock or to install from one."""
     table: dict[str, object] = {
         "runtime": program.runtime,
