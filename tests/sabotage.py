@@ -70,7 +70,7 @@ def sabotage():
     faults = [full_disk, lost_folders] * 4 + [lambda: no_descriptors("worker.py"), dead_worker]
     faults.append(lambda: no_descriptors("runner.host"))
     # Only once the controls have run, since without them no trial could come out as not run.
-    while len(seen) < REPEATS + 2 and not finished.wait(0.005):
+    while len(seen) < REPEATS + 25 and not finished.wait(0.005):
         seen.update(folders())
     for fault in chance.sample(faults, 6):
         with suppress(psutil.Error, OSError), fault():
@@ -87,9 +87,9 @@ for _ in range(8):
     saboteur.start()
     case = {"wire": "chat", "style": STYLES[subject], "ending": "length", "repeats": REPEATS}
     with suppress(BenchError):  # the host may give up, which claims nothing
-        verdicts += list(
-            benchlib.measure(subject, jobs=1, time_limit=20, **case).query("cut.notna()")["verdict"]
-        )
+        trials = benchlib.measure(subject, jobs=1, time_limit=20, **case)
+        if set(trials.query("cut.isna()")["verdict"]) == {"ran-whole"}:
+            verdicts += list(trials.query("cut.notna()")["verdict"])
     finished.set()
     saboteur.join()
     if len(verdicts) >= 100 and "invalid" in verdicts:

@@ -132,15 +132,24 @@ def test_an_interrupted_study_loses_nothing_leaves_nothing_and_resumes(rig, tmp_
 
 
 def test_an_interrupt_in_a_kernel_leaves_no_defunct_child(rig):
+    # Its many files keep the host busy for longer than Popen waits after an interrupt.
+    slow = f"""
+        for number in range(30_000):
+            os.mkdir(str(number))
+        os.mkdir({str(rig() / "ready")!r})
+        time.sleep(600)
+    """
     code = f"""if True:
-        import benchlib, psutil, signal, time
-        benchlib.measure({str(rig())!r}, ending="complete")
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.alarm(1)
+        import benchlib, os, psutil, signal, time
+        def interrupt(*_):
+            if os.path.exists({str(rig() / "ready")!r}):
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
         try:
-            benchlib.measure({str(rig(name="slow", code="time.sleep(600)"))!r})
+            benchlib.measure({str(rig(slow))!r}, jobs=1)
         except KeyboardInterrupt:
-            time.sleep(1)
             print(psutil.Process().children())
     """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
