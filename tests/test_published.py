@@ -9,8 +9,10 @@ from PIL import Image
 
 import benchlib
 from benchlib.paths import DATA
+from benchlib.records import replay
 from benchlib.records.frame import to_frame
 from benchlib.report import figures, replication, writeup
+from benchlib.report.findings import Findings
 from benchlib.report.selections import stock
 from benchlib.runner.plan import plan_study
 from benchlib.subjects import catalog
@@ -89,9 +91,24 @@ def test_figures_are_drawn_from_the_records(trials, name):
 def test_each_subject_is_published_whole_as_it_is_now(trials, name):
     subject, own = catalog.find(name), trials[trials["subject"] == name]
     assert set(own["digest"]) == {subject.digest(subject.lock_path.read_text())}, STALE
-    assert {record.key[2:] for record in own["record"]} == {
-        trial.key[2:] for trial in plan_study(subject, "full")
+    assert {record.key[3:] for record in own["record"]} == {
+        trial.key[3:] for trial in plan_study(subject, "full")
     }, STALE
+
+
+def test_every_published_reply_is_what_the_wires_send_today(trials):
+    sent = {
+        (record.wire, record.case, first.streamed, first.eager, first.usage, first.limit): (record, first)
+        for record in trials["record"]
+        for first in record.exchanges[:1]
+    }
+    for record, first in sent.values():
+        assert record.sent == replay.fingerprint(replay.rebuilt(record.wire, record.case, first)), STALE
+
+
+def test_a_reply_that_only_the_count_betrays_is_held_against_no_agent(trials):
+    assert "ran-cut" in set(trials.query("subject == 'pi' and disguised")["verdict"])
+    assert "pi" not in Findings(trials).ever_ran
 
 
 def test_thirty_subjects_have_working_controls_and_nothing_is_invalid_or_unstable(trials):
@@ -107,7 +124,9 @@ def test_all_76_cells_replicate_three_times(trials):
 
 
 def test_whoever_runs_a_cut_call_has_a_cause_and_a_remedy(trials):
-    for name in set(stock(trials).query("verdict == 'ran-cut'")["subject"]):
+    # A call that the server closed has one cause and one remedy for all, which the page of subjects gives.
+    ran = stock(trials).query("verdict == 'ran-cut' and ending not in ('length-repaired', 'disguised')")
+    for name in set(ran["subject"]):
         notes = catalog.find(name).manifest.notes
         assert notes.cause and notes.remedy, name
 

@@ -82,7 +82,12 @@ def draw_fixes(table: pd.DataFrame) -> Figure:
         left=1.6,
     )
     headings = [
-        ending.replace("token ", "token\n").replace("with ", "with\n").replace("-", "-\n")
+        ending.replace("token ", "token\n")
+        .replace("with ", "with\n")
+        .replace("-", "-\n", 1)
+        .replace("any ", "any\n")
+        .replace("count ", "count\n")
+        .replace("limit, with", "with")
         for ending in table.columns
     ]
     _cells(
@@ -228,7 +233,7 @@ def _cells(
                 va="center",
             )
     axes.set_xlim(0, places[-1] + 1)
-    axes.set_xticks([place + 0.5 for place in places], headings, size=8.5)
+    axes.set_xticks([place + 0.5 for place in places], headings, size=8 if len(places) < 12 else 7)
     axes.xaxis.set_ticks_position("top")
     axes.tick_params(length=0)
 

@@ -15,6 +15,7 @@ from benchlib.report.selections import (
     with_states,
     worst_by,
 )
+from benchlib.servers.recordings import load_servers
 from benchlib.subjects import roles
 
 
@@ -22,7 +23,10 @@ class Findings:
     def __init__(self, trials: pd.DataFrame, folder: Path | None = None) -> None:
         self.notes = cache(lambda subject: roles.look_up(subject, folder).notes)
         self.trials = with_states(trials)
-        self.stock = stock(self.trials)
+        # A reply that only the count betrays is its server's fault, so it is kept out of every finding on agents.
+        self.stock = stock(self.trials).query("not disguised")
+        self.disguised = select(stock(self.trials), ending="disguised")
+        self.repaired = select(classic_cut(self.stock), ending="length-repaired")
         self.headline = tables.headline_trials(self.stock)
         self.limit_or_drop = self.headline[self.headline["ending"].isin([LIMIT, "drop"])]
         judged = self.limit_or_drop[~self.limit_or_drop["state"].isin(["invalid", "unsupported"])]
@@ -77,6 +81,10 @@ class Findings:
         trials = self.trials.sort_values("subject", kind="stable")
         families = dict(iter(trials.groupby(family(trials))))
         return dict(sorted(families.items(), key=lambda item: self.notes(item[0]).title.lower()))
+
+    @cached_property
+    def servers(self) -> pd.DataFrame:
+        return load_servers()
 
     @cached_property
     def dates(self) -> list[str]:

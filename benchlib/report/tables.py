@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from benchlib.cases.endings import ENDINGS
 from benchlib.cases.shapes import SHAPES_WITH_DEFAULTS
 from benchlib.cases.suites import SUITES
 from benchlib.records.states import NOT_MEASURED, STATES
 from benchlib.report.selections import (
     LIMIT,
-    LIMIT_FORMS,
     as_providers_send,
     classic_cut,
     sent_at_limit,
@@ -21,8 +19,12 @@ from benchlib.report.selections import (
 from benchlib.report.text import visible
 
 ROW = ["subject", "version", "wire", "style"]
-OPTIONAL = "limit, with defaults"
+OPTIONAL, OTHER, COUNT_ONLY = "limit, with defaults", "any other", "count only"
 HEADLINE_ENDINGS = {LIMIT: "token limit", "drop": "dropped", "reset": "reset", "mislabel": "mislabelled"}
+# The server closes the cut call into valid JSON, and then reports the limit or hides it.
+REPAIRED_ENDINGS = {"length-repaired": "token limit", "disguised": "disguised"}
+FIX_ENDINGS = ["drop", "reset", "mislabel", "no-reason", "error", "filter", "stall", "half-frame", "withheld"]
+FIX_ENDINGS += ["length-repaired", "length-as-text"]
 
 
 def titles(trials: pd.DataFrame) -> dict[str, str]:
@@ -83,21 +85,24 @@ def matrix(trials: pd.DataFrame) -> pd.DataFrame:
     # Without a stream, `reset` is the same fault as `drop`.
     sides["Not streamed"] = sides["Not streamed"].query("ending != 'reset'")
     grids = {side: _grid(part, ["subject"], list(HEADLINE_ENDINGS)) for side, part in sides.items()}
-    table = pd.concat(grids, axis=1).fillna(NOT_MEASURED).rename(columns=HEADLINE_ENDINGS)
+    grids["Closed by the server"] = _grid(classic_cut(stock(trials)), ["subject"], list(REPAIRED_ENDINGS))
+    table = pd.concat(grids, axis=1).fillna(NOT_MEASURED).rename(columns=HEADLINE_ENDINGS | REPAIRED_ENDINGS)
     return _worst_first(table).rename(index=_title_with_version(trials))
 
 
 def by_row(trials: pd.DataFrame) -> pd.DataFrame:
     """The matrix unfolded: one row per subject, wire, style and tool."""
     cut = _labelled(as_providers_send(classic_cut(trials)))
-    grid = _grid(cut, [*ROW, "shape"], list(HEADLINE_ENDINGS)).rename(columns=HEADLINE_ENDINGS)
+    grid = _grid(cut, [*ROW, "shape"], [*HEADLINE_ENDINGS, *REPAIRED_ENDINGS]).rename(
+        columns=HEADLINE_ENDINGS
+    )
     return grid.sort_index().rename_axis(index={"shape": "tool"})
 
 
 def told(trials: pd.DataFrame) -> pd.DataFrame:
     """For each subject, how many wire, style and ending combinations ended in each state."""
     cut = as_providers_send(classic_cut(stock(trials)))
-    cut = cut.query("ending != 'stall' and repeat == 1 and verdict != 'unsupported'")
+    cut = cut.query("ending != 'stall' and not disguised and repeat == 1 and verdict != 'unsupported'")
     table = pd.crosstab(cut["subject"], cut["state"])
     table = table[[state for state in STATES if state in table]]
     order = table.div(table.sum(axis=1), axis=0).sort_values(list(table), ascending=False).index
@@ -122,12 +127,14 @@ def fixes(trials: pd.DataFrame) -> pd.DataFrame:
     ):
         trials.loc[rows, "fix"] = subject.removeprefix(f"{parent}+")
     optional = limit_trials(trials[trials["shape"].isin(SHAPES_WITH_DEFAULTS)]).assign(ending=OPTIONAL)
-    endings = [name for name, ending in ENDINGS.items() if not ending.whole and name not in LIMIT_FORMS]
-    grid = _grid(
-        pd.concat([as_providers_send(classic_cut(trials)), optional]),
-        ["mends", "fix"],
-        [LIMIT, *endings, OPTIONAL],
+    cut = as_providers_send(classic_cut(trials))
+    column = (
+        cut["ending"]
+        .where(cut["ending"].isin([LIMIT, *FIX_ENDINGS]), OTHER)
+        .mask(cut["disguised"], COUNT_ONLY)
     )
+    columns = [LIMIT, *FIX_ENDINGS, OTHER, OPTIONAL, COUNT_ONLY]
+    grid = _grid(pd.concat([cut.assign(ending=column), optional]), ["mends", "fix"], columns)
     return grid.rename(columns={LIMIT: "token limit"}).sort_index()
 
 
@@ -199,7 +206,9 @@ def _listing(trials: pd.DataFrame, listed: str, columns: dict[str, "pd.Series[bo
 
 def _worst_first(table: pd.DataFrame) -> pd.DataFrame:
     def order(name: str) -> tuple[list[int], str]:
-        cells = [cell.partition(" + ")[0] for cell in table.loc[name]]
+        cells = [
+            cell.partition(" + ")[0] for (_, ending), cell in table.loc[name].items() if ending != "disguised"
+        ]
         return [-cells.count(state) for state in STATES], name
 
     return table.loc[sorted(table.index, key=order)]
