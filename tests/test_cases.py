@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from pydantic_core import from_json
 
+from benchlib.cases.endings import ENDINGS
 from benchlib.cases.shapes import (
     CUTS,
     FOLDER,
@@ -101,3 +102,10 @@ def test_no_name_only_cut_under_a_normal_finish():
 
 def test_the_original_group_is_76_cells():
     assert sum(len(plan_study(catalog.find(name), "classic")) for name in catalog.expand(["original"])) == 76
+
+
+def test_the_method_lists_every_ending_with_its_signs():
+    page = (Path(__file__).parent.parent / "docs/method.md").read_text()
+    for name, ending in ENDINGS.items():
+        signs = ", ".join(sign for sign in ("text", "label", "count") if sign in ending.signs)
+        assert re.search(rf"(?m)^\| `{name}` \| [^|]+ \| {signs} ?\|$", page), name

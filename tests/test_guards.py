@@ -48,10 +48,10 @@ def on_bedrock():
 
 def assert_safe(trials):
     whole = trials.ending.str.startswith("complete")
-    cut = trials[~whole & (trials.ending != "stall")]
+    cut = trials[~whole & (trials.ending != "stall") & ~trials.disguised]
     assert set(trials[whole].verdict) == {"ran-whole"}
     assert set(cut.verdict) <= {"not-run", "nothing-sent"}
-    assert set(cut.told) == {"caller"}
+    assert set(cut[cut.ending != "length-as-text"].told) == {"caller"}
 
 
 @pytest.mark.parametrize("guard", sorted((PACKAGE / "guards").glob("[a-z]*.py")), ids=lambda path: path.name)
@@ -64,8 +64,12 @@ def test_cutoff_guard(guard_checks, check):
     assert guard_checks[check] == "passed"
 
 
-def test_no_ending_gets_past_the_guard_on_any_wire():
-    assert_safe(benchlib.measure("langchain+guard", "endings", style="tokens", jobs=1))
+def test_only_the_documented_endings_get_past_the_guard_on_any_wire():
+    trials = benchlib.measure("langchain+guard", "endings", style="tokens", jobs=1)
+    assert_safe(trials)
+    assert set(trials[trials.verdict == "ran-cut"].ending) == {"disguised"}
+    silent = set(trials[trials.told == "nobody"].ending) - {"stall", "disguised"}
+    assert silent == {"length-as-text", "as-text-disguised", "withheld-disguised"}
 
 
 @pytest.mark.field

@@ -1,6 +1,9 @@
 """Imports point against the flow of data, as docs/architecture.md says."""
 
 import ast
+import shutil
+import subprocess
+import sys
 from graphlib import TopologicalSorter
 
 import benchlib
@@ -60,3 +63,17 @@ def test_imports_point_one_way():
             allowed = {"guards"} if layer == "guards" else allowed
             wrong += [(name, other) for other in needed if other.partition(".")[0] not in allowed]
     assert wrong == []
+
+
+def test_a_new_ending_is_one_entry(tmp_path, rig):
+    entry = 'ENDINGS["filter-repaired"] = Ending("new", "repaired", "filter", unstreamed=constructed("chat"))'
+    shutil.copytree(PACKAGE, tmp_path / "benchlib", ignore=shutil.ignore_patterns("adapters", "__pycache__"))
+    with (tmp_path / "benchlib/cases/endings.py").open("a") as endings:
+        endings.write(entry)
+    code = f"""if True:
+        import benchlib
+        trial = benchlib.measure({str(rig())!r}, ending="filter-repaired").iloc[1]
+        print(trial.verdict, trial.bytes_written, trial.evidence)
+    """
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "ran-cut 866 constructed\n", done.stderr
