@@ -4,14 +4,15 @@ python benchmarks/speed.py [sweep] [warm] [study] [load] [scale]
 """
 
 import gzip
+import itertools
 import json
 import os
-import shutil
+import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from itertools import cycle, islice
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,6 +27,7 @@ from benchlib.records import files
 from benchlib.runner import measure
 from benchlib.runner.job import cores
 from benchlib.runner.plan import Selection, plan, plan_study
+from benchlib.runner.stamp import stamped
 from benchlib.subjects import catalog, environments
 
 OFFSETS = len(every_offset("file"))
@@ -53,7 +55,7 @@ def bare_loops(server: str, loops: int, fragment: int) -> float:
     """Trials per second, start-up included, of the same agent with no runner around it."""
     subject = catalog.find(Path(__file__).with_name("bare-loop"))
     environment = environments.prepare(subject)
-    control = measure.stamped(plan(subject, Selection(ending="complete")), environment)[0]
+    control = stamped(plan(subject, Selection(ending="complete")), subject, environment)[0]
     common = {
         "server": server,
         "fragment": fragment,
@@ -118,23 +120,27 @@ def study() -> None:
     for name in catalog.expand(["original"]):
         subject = catalog.find(name)
         environment = environments.prepare(subject)
-        for trial in measure.stamped(plan_study(subject, "classic"), environment):
+        for trial in stamped(plan_study(subject, "classic"), subject, environment):
             singly += seconds(list, measure.run(subject, environment, [trial], measure.Pace(1, "fresh")))
     print(
         f"benchlib study: {ours:.0f} s; the same cells one by one, fresh: {singly:.0f} s; {singly / ours:.1f}x"
     )
 
 
+def copies() -> Iterator[bytes]:
+    """The published records again and again, each time in another year, since `load` drops exact copies."""
+    stored = b"".join(gzip.decompress(path.read_bytes()) for path in files.files_at(DATA / "records"))
+    for year in itertools.count(3000):
+        yield re.sub(rb'"time":"\d{4}', b'"time":"%d' % year, stored)
+
+
 def load() -> None:
-    lines = [
-        line
-        for path in files.files_at(DATA / "records")
-        for line in gzip.decompress(path.read_bytes()).splitlines(True)
-    ]
     with TemporaryDirectory() as folder:
         for count in (10_000, 100_000, 400_000):
             path = Path(folder, "records.jsonl")
-            path.write_bytes(b"".join(islice(cycle(lines), count)))
+            path.write_bytes(
+                b"".join(islice((line for copy in copies() for line in copy.splitlines(True)), count))
+            )
             ours, theirs = seconds(benchlib.load, path), seconds(pd.read_json, path, lines=True)
             print(
                 f"{count:7} records: load {ours:.2f} s, pandas.read_json {theirs:.2f} s, {ours / theirs:.2f}x"
@@ -145,9 +151,7 @@ def scale() -> None:
     """The report and the explore notebook, on the published records and on ten times as many."""
     for times in (1, 10):
         with TemporaryDirectory() as folder:
-            for path in files.files_at(DATA / "records"):
-                for copy in range(times):
-                    shutil.copy(path, Path(folder, f"{copy}-{path.name}"))
+            Path(folder, "records.jsonl").write_bytes(b"".join(islice(copies(), times)))
             report = seconds(run, "benchlib", "report", folder, "--out", f"{folder}/out")
             explore = seconds(
                 run,

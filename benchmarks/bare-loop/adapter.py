@@ -37,11 +37,6 @@ def benchlib(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
         server.kill()
 
 
-class Unwatched(Trial):
-    def note(self, **arguments: object) -> None:
-        pass
-
-
 def run(trial: Trial) -> str:
     started, files = time.perf_counter(), 0
     gc.disable()  # as our workers do
@@ -50,7 +45,7 @@ def run(trial: Trial) -> str:
     gc.freeze()
     gc.enable()
 
-    bare, report = Unwatched(**vars(trial)), trial.folder / "report.txt"
+    bare, report = replace(trial, note=lambda **arguments: None), trial.folder / "report.txt"
     for url, key in {"llmock": llmock, "benchlib": benchlib}[trial.settings["server"]](trial.settings):
         base.run(replace(bare, base_url=url, api_key=key, settings={"streaming": True}))
         files += report.exists()
