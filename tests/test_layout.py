@@ -9,7 +9,7 @@ from graphlib import TopologicalSorter
 import benchlib
 from benchlib.paths import PACKAGE
 
-PLUMBING = {"errors", "paths", "outputs", "scratch"}
+PLUMBING = {"errors", "paths", "outputs", "scratch", "text"}
 # Each may import those before it.
 LAYERS = [
     "guards",
@@ -23,7 +23,7 @@ LAYERS = [
     "original",
     "comparing",
 ]
-LAYERS += ["report", "servers", "check", "commands", "__main__"]
+LAYERS += ["servers", "report", "check", "commands", "__main__"]
 
 
 def imports():

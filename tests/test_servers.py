@@ -239,6 +239,12 @@ def servers(*words):
     return command.run(parser.parse_args(map(str, words)))
 
 
+def test_a_program_that_listens_everywhere_runs_only_confined(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("benchlib.runner.containment.confinement", list)
+    assert servers("portkey", "--out", tmp_path) == 1
+    assert "not measured. portkey listens on every interface" in capsys.readouterr().err
+
+
 def test_without_conda_a_server_is_not_measured(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("BENCHLIB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PATH", str(tmp_path))

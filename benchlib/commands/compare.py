@@ -10,7 +10,7 @@ from benchlib import comparing, original
 from benchlib.cases.case import LEADS
 from benchlib.errors import UsageError
 from benchlib.records.load import load
-from benchlib.report.text import visible
+from benchlib.text import visible
 
 
 def configure(parser: ArgumentParser) -> None:

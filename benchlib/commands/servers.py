@@ -6,9 +6,9 @@ from pathlib import Path
 from benchlib import outputs
 from benchlib.commands import notebook
 from benchlib.errors import BenchError, MissingRuntime, UsageError
-from benchlib.report.text import visible
 from benchlib.servers import catalog, endpoint, recordings
 from benchlib.servers.format import LIMIT
+from benchlib.text import visible
 from benchlib.wires import WIRES
 
 NOTEBOOK = "08-servers"

@@ -20,7 +20,7 @@ from benchlib.records import files, original_runs, verdicts
 from benchlib.records.columns import COLUMNS
 from benchlib.records.format import FORMAT, Record
 from benchlib.records.frame import to_frame
-from benchlib.report.text import markdown, visible
+from benchlib.text import markdown, visible
 
 TITLE = "Cutoff Study: what AI agents do with a tool call that was cut off"
 AUTHOR = "The Cutoff Study contributors"

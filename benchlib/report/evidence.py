@@ -9,7 +9,7 @@ from benchlib.cases.case import LEADS
 from benchlib.cases.shapes import REPORT, SHAPES
 from benchlib.records import replay, verdicts
 from benchlib.records.format import Caller, File, Record
-from benchlib.report.text import visible
+from benchlib.text import visible
 from benchlib.wires import WIRES
 from benchlib.wires.parts import Reply
 

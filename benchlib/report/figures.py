@@ -19,8 +19,8 @@ from benchlib.cases.shapes import argument_texts
 from benchlib.records.states import NOT_MEASURED, STATES
 from benchlib.report import tables
 from benchlib.report.selections import stock
-from benchlib.report.text import visible
 from benchlib.subjects.catalog import short_hash
+from benchlib.text import visible
 
 if TYPE_CHECKING:
     from IPython.display import DisplayObject

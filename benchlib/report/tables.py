@@ -16,7 +16,7 @@ from benchlib.report.selections import (
     with_states,
     worst_by,
 )
-from benchlib.report.text import visible
+from benchlib.text import visible
 
 ROW = ["subject", "version", "wire", "style"]
 OPTIONAL, OTHER, COUNT_ONLY = "limit, with defaults", "any other", "count only"

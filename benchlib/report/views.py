@@ -13,7 +13,7 @@ from benchlib.cases.shapes import CLASSIC_CUT, find_offset
 from benchlib.records.format import Exchange, Record
 from benchlib.records.replay import rebuilt
 from benchlib.report.evidence import evidence, sent
-from benchlib.report.text import visible
+from benchlib.text import visible
 from benchlib.wires import WIRES
 
 MAX_CHOICES = 300

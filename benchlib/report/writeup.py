@@ -13,8 +13,8 @@ from benchlib import original
 from benchlib.cases import shapes
 from benchlib.records.states import STATES
 from benchlib.report import findings, replication, tables
-from benchlib.report.text import markdown
 from benchlib.subjects.manifest import Notes
+from benchlib.text import markdown
 
 TEMPLATES = Path(__file__).with_name("templates")
 PAGES = ("writeup.md", "subjects.md")

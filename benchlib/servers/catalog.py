@@ -1,10 +1,8 @@
 """Servers and gateways: a folder with a server.toml, and the one installed copy that is ever run."""
 
 import json
-import os
 import platform
 import shutil
-import subprocess
 import tomllib
 from pathlib import Path
 from typing import Literal
@@ -12,13 +10,13 @@ from typing import Literal
 import msgspec
 from filelock import FileLock
 
-from benchlib.errors import BenchError, MissingRuntime, UsageError, one_of
+from benchlib.errors import MissingRuntime, UsageError, one_of
 from benchlib.paths import cache
+from benchlib.runner import containment
 from benchlib.servers.model import FAMILIES
 from benchlib.subjects import environments, installers
 from benchlib.subjects.catalog import LOCK_NAMES, Subject, short_hash
 from benchlib.subjects.manifest import Manifest
-from benchlib.subjects.tether import tethered
 from benchlib.wires import WIRES
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -42,6 +40,9 @@ class Program(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     wires: list[str]
     setups: dict[str, Setup]
     by_name_only: bool = False  # too large to install for a run that names no server
+    listens_everywhere: bool = (
+        False  # it cannot be bound to loopback, so it runs only in a network of its own
+    )
     then: str = ""  # a command to run once it has started
     env: dict[str, str] = {}
     files: dict[str, str] = {}
@@ -79,6 +80,11 @@ def find(spec: str) -> tuple[Path, Program]:
 
 def install(spec: str) -> Installed:
     folder, program = find(spec)
+    if program.listens_everywhere and not containment.confinement():
+        raise MissingRuntime(
+            f"{folder.name} listens on every interface, and this machine cannot give it a network of its own. "
+            "Run it on Linux with user namespaces allowed."
+        )
     if program.runtime == "conda":
         prefix, version = _from_conda_forge(folder.name, program.packages)
         return Installed(folder.name, program, version, str(prefix), [str(prefix / "bin")])
@@ -117,20 +123,10 @@ def _from_conda_forge(name: str, pins: list[str]) -> tuple[Path, str]:
                     f"{name} comes from conda-forge. Put micromamba, mamba or conda on PATH, and run this again."
                 )
             shutil.rmtree(prefix, ignore_errors=True)
-            options = [
-                "--yes",
-                "--quiet",
-                "--override-channels",
-                "--channel=conda-forge",
-                f"--prefix={prefix}",
-            ]
-            with tethered(
-                [tool, "create", *options, *pins], prefix.parent, os.environ, subprocess.PIPE
-            ) as run:
-                assert run.stdout
-                output = run.stdout.read().decode(errors="replace").strip()
-                if run.wait():
-                    raise BenchError(f"could not install {name}:\n{output[-2000:]}")
+            options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
+            installers.run_installer(
+                name, [tool, "create", *options, f"--prefix={prefix}", *pins], prefix.parent
+            )
             whole.touch()
     packages = [json.loads(file.read_bytes()) for file in prefix.glob("conda-meta/*.json")]
     return prefix, {package["name"]: package["version"] for package in packages}[pins[0].partition("=")[0]]

@@ -13,9 +13,9 @@ from benchlib.errors import BenchError, one_of
 from benchlib.guards.replies import Signs
 from benchlib.paths import DATA
 from benchlib.records import files
-from benchlib.report.text import visible
 from benchlib.servers.format import Recording
 from benchlib.servers.matching import match
+from benchlib.text import visible
 from benchlib.wires import WIRES
 
 if TYPE_CHECKING:
