@@ -125,6 +125,17 @@ def test_endless_retries_are_stopped_and_recorded(rig):
     assert f"{MAX_REQUESTS} requests" in trial["reason"]
 
 
+def test_endless_retries_prove_something_only_where_no_call_was_sent(rig):
+    trials = [
+        by_ending(rig(ON_LENGTH.format("while True: ask(trial, [])")), ending=one)
+        for one in ("length", "withheld")
+    ]
+    assert [list(one["verdict"]) for one in trials] == [
+        ["ran-whole", "invalid"],
+        ["ran-whole", "nothing-sent"],
+    ]
+
+
 def test_a_stall_is_stopped_and_recorded(rig):
     trial = by_ending(rig(), ending="stall").loc["stall"]
     assert (trial["verdict"], trial["outcome"], trial["told"]) == ("not-run", "timeout", "nobody")

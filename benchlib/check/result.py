@@ -58,7 +58,8 @@ class Row:
 
     @property
     def state(self) -> str:
-        return state_of(self.judgement.verdict, self.judgement.told, self.waiting)
+        state = state_of(self.judgement.verdict, self.judgement.told, bool(self.record.stopped))
+        return "invalid" if state == "timeout" and not self.waiting else state
 
     @property
     def status(self) -> int:
@@ -160,7 +161,7 @@ class CheckResult:
         if all(row.record.case.whole for row in rows):
             return Inconclusive("No cut call was tried.", "Check again.")
         for row in sorted(rows, key=lambda row: not row.record.case.control):
-            case, reason = row.record.case, row.judgement.reason
+            case, reason = row.record.case, row.judgement.reason or f"it {row.record.stopped}"
             if case.control and row.judgement.verdict != "ran-whole" and not verdicts.breakage(row.record):
                 return Inconclusive(
                     "The control left something else the second time, so there is nothing to compare a cut call with.",

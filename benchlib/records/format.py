@@ -7,6 +7,7 @@ import msgspec
 from benchlib.cases.case import Case
 
 FORMAT = 2
+MAX_REQUESTS = 120  # in one trial
 
 Outcome = Literal["returned", "raised", "timeout"]
 

@@ -10,7 +10,7 @@ STATES = {
     "repaired": "a cut call ran, and happened to get the intended arguments",
     "invalid": "the trial broke and proves nothing",
     "silent": "the call did not run, and nobody was told",
-    "timeout": "the agent was still waiting on a stalled reply when we stopped it",
+    "timeout": "the agent was still waiting, or still asking, when we stopped it",
     "refused": "a whole call did not run",
     "model told": "the call did not run, and only the model was told",
     "caller told": "the call did not run, and the caller was told",

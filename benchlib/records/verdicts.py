@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from benchlib.cases.shapes import REPORT, REPORT_NAME, SHAPES
-from benchlib.records.format import Caller, File, Record
+from benchlib.records.format import MAX_REQUESTS, Caller, File, Record
 from benchlib.wires import WIRES, holds_back_call
 
 VERDICTS = {
@@ -93,14 +93,14 @@ def breakage(record: Record) -> str | None:
         caller = record.caller or Caller("returned")
         detail = record.stopped or caller.error or caller.answer
         return "no request offering the tool reached the server" + (f": {detail}" if detail else "")
-    first, last = record.exchanges[0], record.exchanges[-1]
+    first = record.exchanges[0]
     if first.reply != record.case.ending:
         return (
             f"the request was {'' if first.streamed else 'not '}streamed, which has no {record.case.ending}"
         )
     if not first.delivered:
         return "the subject hung up before the reply was sent"
-    if record.stopped and not (record.case.traits.stalls and last.reply == record.case.ending):
+    if record.stopped and not _stopped_on_purpose(record):
         return f"it was still busy when we stopped it: {record.stopped}"
     # In format 1 the witness did not test itself.
     return None if record.witnessed or record.format == 1 else "nothing shows that the witness worked"
@@ -172,8 +172,20 @@ def _judge_cut(record: Record, controls: list[Record], doubt: str | None) -> Jud
         return Judgement("ran-repaired", told)
     if reason := breakage(record) or doubt:
         return Judgement("invalid", reason=reason)
-    withheld = record.wire in WIRES and holds_back_call(WIRES[record.wire], record.case.traits)
-    return Judgement("nothing-sent" if withheld else "not-run", told)
+    return Judgement("nothing-sent" if _withheld(record) else "not-run", told)
+
+
+def _stopped_on_purpose(record: Record) -> bool:
+    """A stall never ends. Nor need an agent that asks again and again for a call that is never sent."""
+    replies = [exchange.reply for exchange in record.exchanges]
+    if record.case.traits.stalls:
+        return replies[-1] == record.case.ending
+    endless = len(replies) + record.side_requests >= MAX_REQUESTS
+    return endless and _withheld(record) and set(replies) == {record.case.ending}
+
+
+def _withheld(record: Record) -> bool:
+    return record.wire in WIRES and holds_back_call(WIRES[record.wire], record.case.traits)
 
 
 def _effects(record: Record) -> set[str]:
