@@ -26,8 +26,8 @@ def run_checks(folder, name, guard, ending):
         f'notes = {{ title = "Checks" }}\n[styles]\n{styles}'
     )
     trials = benchlib.measure(folder, ending=ending, jobs=1)
-    callers = {record.style: record.caller for record in trials[trials.ending == ending].record}
-    return {check: caller.error or caller.answer for check, caller in callers.items()}
+    records = trials[trials.ending == ending].record
+    return {record.style: record.fault or record.caller.error or record.caller.answer for record in records}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,11 @@ def test_a_guard_can_be_copied(guard):
     assert not re.search(r"^\s*(from|import) (benchlib|\.)", guard.read_text(), re.MULTILINE)
 
 
-@pytest.mark.parametrize("check", checks_in("guard_checks.py"))
+def test_the_guard_names_what_it_needs_in_place_of_a_chain(guard_checks):
+    assert "TypeError: CutoffGuard needs a chat model that returns an AIMessage" in guard_checks["check_a_chain"]
+
+
+@pytest.mark.parametrize("check", [name for name in checks_in("guard_checks.py") if name != "check_a_chain"])
 def test_cutoff_guard(guard_checks, check):
     assert guard_checks[check] == "passed"
 

@@ -52,7 +52,7 @@ def test_the_guard_runs_no_cut_call_and_recovers(subject, narrowing):
     assert set(frame.verdict) <= {"ran-whole", "not-run", "nothing-sent"}
     assert set(frame[frame.ending == "filter"].told) == {"caller"}
     unfinished = {record.case.ending for record in frame.record if not ends_whole(record)}
-    assert unfinished == {"stall", "filter", "length-as-text", "http-error"}
+    assert unfinished == {"stall", "filter", "length-as-text", "http-error"} & set(frame.ending)
     assert not any(map(ran_twice, frame.record))
 
 

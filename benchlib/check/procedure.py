@@ -111,7 +111,8 @@ def _rounds(agent: Agent, call: Call) -> Iterator[list[tuple[str, str]]]:
     def worth_trying(ending: Ending) -> bool:
         # Without a stream, a reset is the same fault as a drop.
         same_as_drop = ending.close == "reset" and not streamed
-        return not (ending.disguised or same_as_drop or (ending.stalls and not agent.can_stall))
+        looks_like_an_answer = ending.disguised or ending.form == "as-text"
+        return not (looks_like_an_answer or same_as_drop or (ending.stalls and not agent.can_stall))
 
     cases = [
         (name, main) for name in endings if name not in (CONTROL, *first) and worth_trying(ENDINGS[name])

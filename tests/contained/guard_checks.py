@@ -297,7 +297,10 @@ def check_misuse_is_named():
     model = Scripted(replies=[MISLABELLED]).bind_tools([])
     assert "retries" in str(raised(CutoffGuard, -1))
     assert "list of messages" in str(raised(CutoffGuard().invoke, model, "Save it."))
-    assert "AIMessage" in str(raised(CutoffGuard().invoke, model | (lambda m: m.tool_calls), ["Save it."]))
+
+
+def check_a_chain():
+    CutoffGuard().invoke(Scripted(replies=[MISLABELLED]).bind_tools([]) | (lambda m: m.tool_calls), ["Save it."])
 
 
 def check_a_subagent_needs_its_own_guard():
