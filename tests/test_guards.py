@@ -60,7 +60,9 @@ def test_a_guard_can_be_copied(guard):
 
 
 def test_the_guard_names_what_it_needs_in_place_of_a_chain(guard_checks):
-    assert "TypeError: CutoffGuard needs a chat model that returns an AIMessage" in guard_checks["check_a_chain"]
+    assert (
+        "TypeError: CutoffGuard needs a chat model that returns an AIMessage" in guard_checks["check_a_chain"]
+    )
 
 
 @pytest.mark.parametrize("check", [name for name in checks_in("guard_checks.py") if name != "check_a_chain"])

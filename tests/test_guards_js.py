@@ -40,7 +40,8 @@ def test_the_event_guard_throws_only_for_an_invalid_call_at_the_token_limit():
 @pytest.mark.parametrize(
     ("subject", "narrowing"),
     [
-        ("langchain-js+guard", {}),
+        ("langchain-js+guard", {"wire": "chat"}),
+        pytest.param("langchain-js+guard", {}, marks=pytest.mark.field),
         ("deepagents-js+guard", {"style": "tokens"}),
         pytest.param("langgraph-js+guard", {}, marks=pytest.mark.field),
     ],

@@ -64,7 +64,7 @@ def draw_matrix(table: pd.DataFrame) -> Figure:
     )
     sides = list(dict.fromkeys(side for side, _ in table.columns))
     places = [index + 0.25 * sides.index(side) for index, (side, _) in enumerate(table.columns)]
-    _cells(axes, table, places, [ending for _, ending in table.columns], str)
+    _cells(axes, table, places, [ending for _, ending in table.columns], _wrapped)
     for side in sides:
         own = [place for place, column in zip(places, table.columns, strict=True) if column[0] == side]
         axes.text((own[0] + own[-1] + 1) / 2, -1.35, side, ha="center", weight="bold")
@@ -95,9 +95,7 @@ def draw_fixes(table: pd.DataFrame) -> Figure:
         table,
         list(range(len(headings))),
         headings,
-        lambda cell: (
-            cell.replace(" told", "").replace(" + timeout", " +T").replace(" ", "\n", cell == NOT_MEASURED)
-        ),
+        lambda cell: _wrapped(cell.replace(" told", "").replace(" + timeout", " +T")),
     )
     axes.set_yticks(
         axes.get_yticks(), [f"+ {visible(fix)}" if fix else visible(name) for name, fix in table.index]
@@ -192,6 +190,10 @@ def show(name: str, trials: pd.DataFrame, out: str | Path = "") -> "DisplayObjec
             if out:
                 outputs.write(Path(out), f"figures/{name}.{kind}", image.getvalue())
     return Image(images["png"].getvalue(), width=880, alt=figure.texts[0].get_text())  # type: ignore[no-untyped-call]
+
+
+def _wrapped(cell: str) -> str:
+    return cell.replace(" ", "\n") if cell == NOT_MEASURED else cell
 
 
 def _canvas(

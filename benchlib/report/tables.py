@@ -85,7 +85,7 @@ def matrix(trials: pd.DataFrame) -> pd.DataFrame:
     # Without a stream, `reset` is the same fault as `drop`.
     sides["Not streamed"] = sides["Not streamed"].query("ending != 'reset'")
     grids = {side: _grid(part, ["subject"], list(HEADLINE_ENDINGS)) for side, part in sides.items()}
-    grids["Closed by the server"] = _grid(classic_cut(stock(trials)), ["subject"], list(REPAIRED_ENDINGS))
+    grids["Server closes it"] = _grid(classic_cut(stock(trials)), ["subject"], list(REPAIRED_ENDINGS))
     table = pd.concat(grids, axis=1).fillna(NOT_MEASURED).rename(columns=HEADLINE_ENDINGS | REPAIRED_ENDINGS)
     return _worst_first(table).rename(index=_title_with_version(trials))
 

@@ -300,7 +300,9 @@ def check_misuse_is_named():
 
 
 def check_a_chain():
-    CutoffGuard().invoke(Scripted(replies=[MISLABELLED]).bind_tools([]) | (lambda m: m.tool_calls), ["Save it."])
+    CutoffGuard().invoke(
+        Scripted(replies=[MISLABELLED]).bind_tools([]) | (lambda m: m.tool_calls), ["Save it."]
+    )
 
 
 def check_a_subagent_needs_its_own_guard():
