@@ -42,8 +42,11 @@ _TELL_SOMEONE = (
 
 class Inconclusive(Exception):
     def __init__(self, reason: str, remedy: str) -> None:
-        super().__init__(reason, remedy)
+        super().__init__(reason, remedy)  # both, so that it can be pickled
         self.reason, self.remedy = reason, remedy
+
+    def __str__(self) -> str:
+        return self.reason
 
 
 @dataclass(frozen=True)
