@@ -31,6 +31,7 @@ from benchlib.runner.stamp import stamped
 from benchlib.subjects import catalog, environments
 
 OFFSETS = len(every_offset("file"))
+ROUNDS = int(os.environ.get("ROUNDS", 3))
 LLMOCK_FRAGMENT = 12  # it has no other
 SWEEP = {"suite": "sweep", "shape": "file", "wire": "chat", "streamed": True}
 
@@ -73,7 +74,7 @@ def bare_loops(server: str, loops: int, fragment: int) -> float:
 
 
 def sweep() -> None:
-    """Three rounds, each of every method in turn, because a shared machine's speed drifts."""
+    """Each round runs every method in turn, because a shared machine's speed drifts."""
 
     def ours(fragment: int) -> float:
         return OFFSETS / seconds(benchlib.measure, "langgraph", fragment=fragment, **SWEEP)
@@ -89,7 +90,7 @@ def sweep() -> None:
         "llmock, a loop per core": lambda: bare_loops("llmock", cores(), LLMOCK_FRAGMENT),
     }
     one_fresh_trial()  # installed, and its bytecode written
-    rounds = pd.DataFrame([{name: method() for name, method in methods.items()} for _ in range(3)])
+    rounds = pd.DataFrame([{name: method() for name, method in methods.items()} for _ in range(ROUNDS)])
     print("Trials per second", rounds.agg(["median", "min", "max"]).T.round(2).to_string(), sep="\n")
 
 
