@@ -10,9 +10,9 @@ import pytest
 import benchlib
 from benchlib.errors import BenchError, UsageError
 from benchlib.records import files
+from benchlib.records.format import MAX_REQUESTS
 from benchlib.runner.containment import confinement
 from benchlib.runner.host import RECYCLE_AFTER
-from benchlib.runner.trial import MAX_REQUESTS
 
 needs_namespaces = pytest.mark.skipif(not confinement(), reason="this kernel gives us no namespaces")
 

@@ -1,1 +1,1 @@
-"""One module per subcommand: its arguments and its output. The work is done elsewhere."""
+"""The command line: a module per subcommand, and what they share for running notebooks."""

@@ -1,1 +1,1 @@
-"""Environments, workers and containment: everything between a planned trial and its record."""
+"""Everything between a suite and its records: planning, workers, containment and the witness."""

@@ -8,7 +8,7 @@ from benchlib.cases.case import Manners
 from benchlib.records.format import Planned
 from benchlib.runner.redaction import MAX_TEXT
 
-TIME_LIMIT = 90.0  # the slowest subject gives up on a reset connection after about 65 s
+TIME_LIMIT = 90.0  # for one run of a user's agent; subjects get longer
 
 
 class Launch(msgspec.Struct, kw_only=True):

@@ -16,7 +16,7 @@ import msgspec
 
 from benchlib.cases.shapes import FOLDER, PROMPT
 from benchlib.records import replay
-from benchlib.records.format import FORMAT, Caller, Execution, Planned, Record
+from benchlib.records.format import FORMAT, MAX_REQUESTS, Caller, Execution, Planned, Record
 from benchlib.runner.job import Rules
 from benchlib.runner.player import Message, Player
 from benchlib.runner.redaction import MAX_TEXT, tidy, valid_unicode
@@ -24,7 +24,6 @@ from benchlib.runner.witness import Witness
 from benchlib.server.conversation import Conversation
 from benchlib.wires import WIRES
 
-MAX_REQUESTS = 120
 STALL_SECONDS = 3.0
 
 # A shortage can come and go between two of the witness's tests, and then shows only in what the subject says.
