@@ -5,6 +5,7 @@ import asyncio
 import codecs
 import gzip
 import json
+import re
 import sys
 import threading
 from collections import Counter
@@ -96,7 +97,7 @@ def test_the_servers_cut_where_the_study_does(recorded):
 def test_nothing_local_is_committed():
     for file in (DATA / "servers").iterdir():
         text = gzip.decompress(file.read_bytes()).decode()
-        assert not [word for word in ("/tmp/", "/root/", "/home/", "127.0.0.1") if word in text], file
+        assert not re.search(r"/(tmp|root|home)/|127\.0\.0\.1", text), file
     for lock in catalog.PROGRAMS.glob("*/*lock*"):
         assert "resolved" not in lock.read_text() and "index-url" not in lock.read_text()
 
