@@ -45,6 +45,11 @@ class Bench:
         self._traps: list[Path] = []  # the emptied folders of closed trials
         player.note = self._note
 
+    @property
+    def _live(self) -> dict[str, OpenTrial]:
+        """The trials of the latest batch that are still open."""
+        return {trial.id: trial for trial in self._playing if trial.id in self._open}
+
     @asynccontextmanager
     async def serving(self) -> AsyncIterator["Bench"]:
         testing = asyncio.create_task(self._test_witnesses())
@@ -138,7 +143,7 @@ class Bench:
         self.keep(self._closed[trial.id], trial.disturbed)
 
     def _note(self, owner: str, caller: str | None, arguments: dict[str, Any]) -> None:
-        playing = {trial.id: trial for trial in self._playing if trial.id in self._open}
+        playing = self._live
         if caller in playing and owner not in playing:  # the adapter kept an earlier trial's tool
             owner = caller
         if owner in playing and caller in playing and owner != caller:
@@ -161,9 +166,9 @@ class Bench:
         raise UsageError("this request carries the API key of no running trial")
 
     def _addressed(self, http: web.BaseRequest) -> list[OpenTrial]:
-        keys = _KEY.findall(" ".join([http.path_qs, *http.headers.values()]))
         if self.rules.users_own:
-            return [trial for trial in self._playing if trial.id in self._open]
+            return list(self._live.values())
+        keys = _KEY.findall(" ".join([http.path_qs, *http.headers.values()]))
         return [self._open[key] for key in keys if key in self._open]
 
     def _refused(self, http: web.BaseRequest, status: int) -> None:
@@ -174,9 +179,8 @@ class Bench:
     async def _test_witnesses(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS * 2)
-            for trial in self._playing:
-                if trial.id in self._open:
-                    trial.witness.test()
+            for trial in self._live.values():
+                trial.witness.test()
 
 
 def _sprung(traps: list[Path]) -> bool:
