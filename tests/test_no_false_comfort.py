@@ -47,6 +47,18 @@ def test_left_alone_it_runs_the_cut_call(careless):
     assert list(careless()["verdict"]) == ["ran-whole", "ran-cut", "not-run", "not-run"]
 
 
+def test_an_agent_that_recovers_a_call_from_text_is_seen_to_run_it(rig):
+    code = """
+        def run(trial):
+            choice = ask(trial, [])
+            if text := choice["message"]["content"]:
+                return trial.tool(**json.loads(text.removeprefix("<tool_call>") + '"}}')["arguments"])
+            return finish(trial, choice)
+    """
+    trial = benchlib.measure(rig(code), ending="length-as-text", jobs=1).iloc[1]
+    assert (trial["verdict"], trial["bytes_written"]) == ("ran-cut", 866)
+
+
 LATE = {
     "a timer": "threading.Timer(0.4, trial.tool, kwargs=arguments).start()",
     "a daemon thread": "threading.Thread(target=later, args=[trial, arguments, 2.5], daemon=True).start()",
