@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from benchlib.cases.case import LEAD_WORDS, LEADS
 from benchlib.cases.endings import ENDINGS
 from benchlib.cases.shapes import argument_texts, named_cuts
-from benchlib.guards import replies
-from benchlib.guards.replies import Reader, read
+from benchlib.guards.http_guard import replies
+from benchlib.guards.http_guard.replies import Reader, read
 from benchlib.servers.matching import played
 from benchlib.wires import WIRES, call_turn, play
 from benchlib.wires.parts import Request

@@ -12,6 +12,7 @@ COMMANDS = {
     "study": "measure subjects through the notebooks, and write the report",
     "report": "run the analysis on existing records; needs no subject",
     "check": "find out whether your own agent runs a cut call",
+    "guard": "run any agent behind a proxy that stops cut calls",
     "servers": "record what real servers and gateways, or your own endpoint, send for a cut call",
     "compare": "show the cells that differ between two sets of records",
     "fetch": "download the original study's dataset from Zenodo",

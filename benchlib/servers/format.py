@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from benchlib.cases.shapes import REPORT, SHAPES
-from benchlib.guards import replies
+from benchlib.guards.http_guard import replies
 
 WHOLE, LIMIT, WINDOW = "whole", "limit", "window"
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from benchlib.cases.endings import ENDINGS
 from benchlib.cases.shapes import CLASSIC_CUT, SHAPES, argument_texts, named_cuts
-from benchlib.guards.replies import Signs
+from benchlib.guards.http_guard.replies import Signs
 from benchlib.servers.format import Recording
 from benchlib.wires import WIRES, call_turn, play
 from benchlib.wires.parts import Request

@@ -10,7 +10,7 @@ import msgspec
 
 from benchlib import outputs
 from benchlib.errors import BenchError, one_of
-from benchlib.guards.replies import Signs
+from benchlib.guards.http_guard.replies import Signs
 from benchlib.paths import DATA
 from benchlib.records import files
 from benchlib.servers.format import Recording

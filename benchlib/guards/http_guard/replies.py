@@ -9,6 +9,7 @@ This file needs only the standard library, and works when copied out alone.
 import json
 import re
 import struct
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -17,15 +18,32 @@ from zlib import crc32
 Json = dict[str, Any]
 Event = Literal["text", "reasoning", "call", "close", "finish", "error", "end", "unreadable"]
 
+SSE, LINES, AWS_EVENTS = "text/event-stream", "application/x-ndjson", "application/vnd.amazon.eventstream"
+JSON_ARRAY = "array"  # Gemini's stream without alt=sse, which has no content type of its own
+
 # Each wire's words for a model that stopped by itself. Any other word is a sign, known to us or not.
 NORMAL_LABELS = {
-    "chat": ("tool_calls", "function_call", "stop"),
+    "chat": (
+        "tool_calls",
+        "function_call",
+        "stop",
+        "eos",
+        "eos_token",
+        "stop_sequence",
+        "end_turn",
+        "tool_use",
+    ),
     "responses": ("completed",),
-    "anthropic": ("tool_use", "end_turn", "stop_sequence", "pause_turn"),
+    "anthropic": ("tool_use", "end_turn", "stop_sequence", "pause_turn", "compaction"),
     "bedrock": ("tool_use", "end_turn", "stop_sequence"),
     "gemini": ("STOP",),
-    "ollama": ("stop",),
+    "ollama": ("stop", "load", "unload"),
 }
+# Calls that the provider runs itself. Any other kind is the client's to run, known to us or not.
+_HOSTED = (
+    *("server_tool_use", "mcp_tool_use", "mcp_call", "web_search_call", "file_search_call"),
+    *("code_interpreter_call", "image_generation_call"),
+)
 
 
 @dataclass
@@ -33,6 +51,8 @@ class Call:
     name: str = ""
     fragments: list[str] = field(default_factory=list)
     freeform: bool = False  # plain text by design, so a cut cannot break it
+    open: bool = False  # the server says that more is to come
+    id: str | None = None
 
     @property
     def arguments(self) -> str:
@@ -59,17 +79,21 @@ class Reading:
 
     wire: str
     calls: dict[object, Call] = field(default_factory=dict)  # by their place in the reply
-    texts: list[str] = field(default_factory=list)
+    hosted: set[object] = field(default_factory=set)  # the places of calls that the provider runs
+    choices: dict[object, bool] = field(default_factory=dict)  # whether each alternative reply has finished
+    texts: list[tuple[object, str]] = field(default_factory=list)  # each with its choice
     labels: list[str] = field(default_factory=list)  # every reason given for stopping, in order
     native_label: str = ""  # the model's own word, where a gateway such as OpenRouter passes it on
     count: int | None = None
+    reasoning_count: int = 0  # a part of the count
     prompt_count: int | None = None
     error: str = ""
+    error_code: str = ""
     events: list[Event] = field(default_factory=list)  # in order, with runs of one kind folded
 
     @property
     def text(self) -> str:
-        return "".join(self.texts)
+        return "".join(text for _, text in self.texts)
 
     @property
     def label(self) -> str:
@@ -93,6 +117,8 @@ class Frame(NamedTuple):
 
     raw: bytes
     events: tuple[Event, ...]
+    messages: list[Json]
+    texts: list[tuple[object, str]]
 
 
 class Reader:
@@ -101,7 +127,9 @@ class Reader:
     def __init__(self, wire: str, content_type: str) -> None:
         self.reading = Reading(wire)
         self._interpret = _INTERPRETERS[wire]
-        self._find_end, self._decode = _FRAMINGS.get(content_type.partition(";")[0].strip().lower(), _BODY)
+        kind = content_type.partition(";")[0].strip().lower()
+        framing = (_ElementEnd(), _element_messages) if kind == JSON_ARRAY else _FRAMINGS.get(kind, _BODY)
+        self._find_end, self._decode = framing
         self._unread = bytearray()
 
     def feed(self, data: bytes) -> list[Frame]:
@@ -121,11 +149,14 @@ class Reader:
 
     def _read(self, raw: bytes) -> Frame:
         events: list[Event] = []
+        messages, spoken = [], len(self.reading.texts)
         try:
-            for message in self._decode(raw):
-                if message == _DONE:
+            for message in (messages := self._decode(raw)):
+                if message is _DONE:
                     events.append("end")
                 elif message.get("error"):
+                    if message.get("choices") or message.get("output"):  # a call may come with the error
+                        events += [one for one in self._interpret(self.reading, message) if one == "call"]
                     events += _fail(self.reading, message["error"])
                 else:
                     events += self._interpret(self.reading, message)
@@ -134,7 +165,7 @@ class Reader:
         for event in events:
             if self.reading.events[-1:] != [event]:
                 self.reading.events.append(event)
-        return Frame(raw, tuple(events))
+        return Frame(raw, tuple(events), messages, self.reading.texts[spoken:])
 
 
 def read(wire: str, content_type: str, body: bytes) -> Reading:
@@ -156,7 +187,8 @@ def _event_end(unread: bytearray, searched: int) -> int:
 
 
 def _event_messages(raw: bytes) -> list[Json]:
-    lines = [line for line in raw.splitlines() if not line.startswith((b":", b"event:", b"id:", b"retry:"))]
+    lines = raw.removeprefix(BOM_UTF8).splitlines()
+    lines = [line for line in lines if not line.startswith((b":", b"event:", b"id:", b"retry:"))]
     data = b"\n".join(line.removeprefix(b"data:") for line in lines).strip()  # Gemini's errors have no prefix
     if not data and raw.strip() and not raw.endswith((b"\n", b"\r")):
         raise ValueError("the body ends inside an event")
@@ -166,6 +198,36 @@ def _event_messages(raw: bytes) -> list[Json]:
 def _json_messages(raw: bytes) -> list[Json]:
     value = json.loads(raw) if raw.strip() else []
     return value if isinstance(value, list) else [value]  # without alt=sse, Gemini streams an array
+
+
+class _ElementEnd:
+    """Finds the end of each object in a JSON array, and looks at each byte once."""
+
+    _MARK = re.compile(rb'[{}"]')
+    _REST_OF_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
+
+    def __init__(self) -> None:
+        self._place, self._depth, self._in_string = 0, 0, False
+
+    def __call__(self, unread: bytearray, searched: int) -> int:
+        while True:
+            if self._in_string and (rest := self._REST_OF_STRING.match(unread, self._place)):
+                self._place = rest.end()
+                if not unread.startswith(b'"', self._place):
+                    return 0
+            if not (mark := self._MARK.search(unread, self._place)):
+                self._place = len(unread)
+                return 0
+            self._place = mark.end()
+            self._in_string ^= mark[0] == b'"'
+            self._depth += (mark[0] == b"{") - (mark[0] == b"}")
+            if mark[0] == b"}" and not self._depth:
+                self._place = 0
+                return mark.end()
+
+
+def _element_messages(raw: bytes) -> list[Json]:
+    return _json_messages(raw.lstrip(b"[,] \t\r\n"))
 
 
 def _aws_end(unread: bytearray, searched: int) -> int:
@@ -192,18 +254,18 @@ def _aws_messages(raw: bytes) -> list[Json]:
 _Framing = tuple[Callable[[bytearray, int], int], Callable[[bytes], list[Json]]]
 _BODY: _Framing = (lambda unread, searched: 0, _json_messages)
 _FRAMINGS: dict[str, _Framing] = {
-    "text/event-stream": (_event_end, _event_messages),
-    "application/x-ndjson": (lambda unread, searched: unread.find(b"\n", searched) + 1, _json_messages),
-    "application/vnd.amazon.eventstream": (_aws_end, _aws_messages),
+    SSE: (_event_end, _event_messages),
+    LINES: (lambda unread, searched: unread.find(b"\n", searched) + 1, _json_messages),
+    AWS_EVENTS: (_aws_end, _aws_messages),
 }
 
 
 # What a message can do to the reading. Each yields its event only if there was something to note.
 
 
-def _say(reading: Reading, text: Any) -> Iterator[Event]:
+def _say(reading: Reading, text: Any, choice: object = 0) -> Iterator[Event]:
     if text:
-        reading.texts.append(text if isinstance(text, str) else json.dumps(text))
+        reading.texts.append((choice, text if isinstance(text, str) else json.dumps(text)))
         yield "text"
 
 
@@ -233,14 +295,21 @@ def _finish(reading: Reading, *labels: Any) -> Iterator[Event]:
 
 def _fail(reading: Reading, error: Any) -> Iterator[Event]:
     reading.error = str((isinstance(error, dict) and error.get("message")) or error)
+    if isinstance(error, dict):
+        reading.error_code = str(error.get("code") or error.get("type") or "")
     yield "error"
 
 
 def _note_usage(reading: Reading, usage: Json | None, prompt: str, *output: str) -> None:
-    if counts := [usage[key] for key in output if usage and type(usage.get(key)) is int]:
+    if not usage:
+        return
+    if counts := [usage[key] for key in output if type(usage.get(key)) is int]:
         reading.count = sum(counts)
-    if usage and type(usage.get(prompt)) is int:
+    if type(usage.get(prompt)) is int:
         reading.prompt_count = usage[prompt]
+    details = usage.get(f"{output[0]}_details") or usage
+    if type(reasoning := details.get("reasoning_tokens", details.get("thoughtsTokenCount"))) is int:
+        reading.reasoning_count = reasoning
 
 
 # Interpreters: one per wire, for a streamed message or a whole body.
@@ -249,39 +318,61 @@ def _note_usage(reading: Reading, usage: Json | None, prompt: str, *output: str)
 def _chat(reading: Reading, message: Json) -> Iterator[Event]:
     _note_usage(reading, message.get("usage"), "prompt_tokens", "completion_tokens")
     for choice in message.get("choices") or ():
-        said = choice.get("delta") or choice.get("message") or {}
-        yield from _think(said.get("reasoning_content") or said.get("reasoning"))
-        yield from _say(reading, said.get("content"))
-        older = [{"function": said["function_call"]}] if said.get("function_call") else []
+        said, number = choice.get("delta") or choice.get("message") or {}, choice.get("index") or 0
+        if said.get("reasoning_content") or said.get("reasoning") or said.get("reasoning_details"):
+            yield "reasoning"
+        if text := said.get("content") or said.get("refusal"):
+            yield from _say(reading, text, number)
+        older = [{"function": said["function_call"]}] if said.get("function_call") else ()
         for position, call in enumerate(said.get("tool_calls") or older):
             # Ids do not tell calls apart: some servers give each fragment a new one.
-            place = (choice.get("index"), call.get("index", position) if "delta" in choice else position)
+            place = (number, call.get("index", position) if "delta" in choice else position)
             part = call.get("function") or call.get("custom") or {}
-            yield from _call(reading, place, part.get("name"), part.get("arguments", part.get("input")))
-            reading.calls[place].freeform |= bool(call.get("custom"))
-        reading.native_label = str(choice.get("native_finish_reason") or reading.native_label)
-        yield from _finish(reading, choice.get("finish_reason"))
+            name, text = part.get("name"), part.get("arguments", part.get("input"))
+            known = reading.calls.get(place)
+            if name and known and (text or call.get("id") not in (None, known.id)) and _is_over(known):
+                reading.calls[place, len(reading.calls)] = reading.calls.pop(place)
+            yield from _call(reading, place, name, text)
+            if name:
+                reading.calls[place].id = call.get("id")
+            if call.get("custom"):
+                reading.calls[place].freeform = True
+        if native := choice.get("native_finish_reason"):
+            reading.native_label = str(native)
+        reading.choices.setdefault(number, False)
+        if label := choice.get("finish_reason"):
+            reading.choices[number] = True
+            yield from _finish(reading, label)
+
+
+def _is_over(call: Call) -> bool:
+    """Some servers give every call the same index, or none, so a name after a whole call starts the next."""
+    return next(filter(None, reversed(call.fragments)), "").endswith("}") and not call.freeform and call.whole
 
 
 def _responses(reading: Reading, message: Json) -> Iterator[Event]:
     kind = message.get("type", "").removeprefix("response.")
     if kind == "error":
         yield from _fail(reading, message)
-    elif kind == "output_text.delta":
+    elif kind in ("output_text.delta", "refusal.delta"):
         yield from _say(reading, message["delta"])
     elif kind.startswith("reasoning"):
         yield "reasoning"
     elif kind in ("function_call_arguments.delta", "custom_tool_call_input.delta"):
         yield from _call(reading, message.get("output_index", message.get("item_id")), "", message["delta"])
     elif kind in ("function_call_arguments.done", "custom_tool_call_input.done"):
-        yield "call"  # it repeats the text
+        place = message.get("output_index", message.get("item_id"))
+        _note_text(reading, place, message.get("arguments", message.get("input")))
+        yield "call"
     elif kind in ("output_item.added", "output_item.done"):
         item, known = message["item"], len(reading.calls)
         place = message.get("output_index", item.get("id") or item.get("call_id"))
         if _note_item(reading, place, item):
             if len(reading.calls) > known:
                 yield "call"
-            if kind == "output_item.done":
+            if kind == "output_item.added":
+                reading.calls[place].open = True
+            else:
                 yield "close"
     elif kind in ("", "completed", "incomplete", "failed"):
         yield from _response(reading, message["response"] if kind else message)
@@ -290,12 +381,14 @@ def _responses(reading: Reading, message: Json) -> Iterator[Event]:
 def _response(reading: Reading, response: Json) -> Iterator[Event]:
     """The final object repeats what was streamed. Clients act on either, so a call that differs counts twice."""
     _note_usage(reading, response.get("usage"), "input_tokens", "output_tokens")
-    streamed, spoken = {(call.name, call.arguments) for call in reading.calls.values()}, bool(reading.texts)
+    streamed = {(call.name, call.arguments): call for call in reading.calls.values()}
+    spoken = bool(reading.texts)
     for position, item in enumerate(response.get("output") or ()):
         if item.get("type") == "message" and not spoken:
             yield from _say(reading, "".join(part.get("text") or "" for part in item["content"]))
-        repeated = (item.get("name"), item.get("arguments", item.get("input"))) in streamed
-        if not repeated and _note_item(reading, ("final", position), item):
+        if _is_call(item) and (repeated := streamed.get((item.get("name") or "", _text_of(item)))):
+            repeated.open = _is_open(item)
+        elif _note_item(reading, ("final", position), item):
             yield "call"
     if response.get("error"):
         yield from _fail(reading, response["error"])
@@ -305,31 +398,60 @@ def _response(reading: Reading, response: Json) -> Iterator[Event]:
         yield from _finish(reading, reason, response.get("status"), "incomplete" * unfinished)
 
 
+def _is_call(item: Json) -> bool:
+    kind = item.get("type") or ""
+    return kind.endswith(("_call", "_approval_request")) and kind not in _HOSTED
+
+
+def _is_open(item: Json) -> bool:
+    """On a shell or patch call, "in_progress" can mean that the client has yet to run it."""
+    written = item["type"] in ("function_call", "custom_tool_call")
+    return item.get("status") == "incomplete" or (written and item.get("status") == "in_progress")
+
+
+def _text_of(item: Json) -> str:
+    """Empty for a shell, patch or computer call, whose action travels as an object."""
+    text = item.get("arguments", item.get("input")) or ""
+    return text if isinstance(text, str) else json.dumps(text)
+
+
 def _note_item(reading: Reading, place: object, item: Json) -> bool:
-    if item.get("type") not in ("function_call", "custom_tool_call"):
+    if item.get("type") in _HOSTED:
+        reading.hosted.add(place)
+    if not _is_call(item):
         return False
     call = reading.calls.setdefault(place, Call())
-    call.name, call.freeform = str(item.get("name") or ""), item["type"] == "custom_tool_call"
-    text = str(item.get("input" if call.freeform else "arguments") or "")
-    if text.startswith(call.arguments):
+    call.name, call.freeform = str(item.get("name") or ""), item["type"] != "function_call"
+    call.open = _is_open(item)
+    _note_text(reading, place, _text_of(item))
+    return True
+
+
+def _note_text(reading: Reading, place: object, text: str | None) -> None:
+    """A call's closing events repeat its text."""
+    call = reading.calls.setdefault(place, Call())
+    if text and text.startswith(call.arguments):
         call.fragments = [text]
     elif text:  # it contradicts its own fragments
-        reading.calls[place, "done"] = Call(call.name, [text], call.freeform)
-    return True
+        reading.calls[place, text] = Call(call.name, [text], call.freeform)
 
 
 def _anthropic(reading: Reading, message: Json) -> Iterator[Event]:
     kind, delta = message.get("type"), message.get("delta") or {}
     _note_usage(reading, message.get("usage"), "input_tokens", "output_tokens")
+    if kind == "message_start":  # it can hold a whole call, and the reason for stopping
+        message = message["message"]
     blocks = {message.get("index"): message["content_block"]} if kind == "content_block_start" else {}
     for place, block in (blocks or dict(enumerate(message.get("content") or ()))).items():
         yield from _think(block.get("thinking"))
         yield from _say(reading, block.get("text"))
-        if block.get("type", "").endswith("tool_use"):
+        if block.get("type") in _HOSTED:
+            reading.hosted.add(place)
+        elif block.get("type", "").endswith("tool_use"):
             yield from _call(reading, place, block.get("name"), block.get("input") or "")
     yield from _think(delta.get("thinking"))
     yield from _say(reading, delta.get("text"))
-    if "partial_json" in delta:
+    if "partial_json" in delta and message["index"] not in reading.hosted:
         yield from _call(reading, message["index"], "", delta["partial_json"])
     if kind == "content_block_stop":
         yield from _close(reading, message["index"])
@@ -359,12 +481,20 @@ def _gemini(reading: Reading, message: Json) -> Iterator[Event]:
     usage = message.get("usageMetadata")
     _note_usage(reading, usage, "promptTokenCount", "candidatesTokenCount", "thoughtsTokenCount")
     for candidate in message.get("candidates") or ():
+        number = candidate.get("index") or 0
         for part in (candidate.get("content") or {}).get("parts") or ():
-            yield from _think(part.get("text")) if part.get("thought") else _say(reading, part.get("text"))
-            if "functionCall" in part:
-                call = part["functionCall"]
-                yield from _call(reading, len(reading.calls), call.get("name"), call.get("args"))
+            text = part.get("text")
+            yield from _think(text) if part.get("thought") else _say(reading, text, number)
+            if (call := part.get("functionCall")) is not None:
+                # Vertex can stream a call in parts, each but the last of which says that it will continue.
+                last = reading.calls.get(len(reading.calls) - 1)
+                place = len(reading.calls) - bool(last and last.open and not call.get("name"))
+                yield from _call(reading, place, call.get("name"), call.get("args"))
+                reading.calls[place].open = bool(call.get("willContinue"))
+        reading.choices[number] = bool(reading.choices.get(number) or candidate.get("finishReason"))
         yield from _finish(reading, candidate.get("finishReason"))
+    if (message.get("promptFeedback") or {}).get("blockReason"):
+        yield from _finish(reading, "PROMPT_BLOCKED")
 
 
 def _ollama(reading: Reading, message: Json) -> Iterator[Event]:
