@@ -26,8 +26,9 @@ from benchlib.paths import DATA, NOTEBOOKS
 from benchlib.records import files
 from benchlib.runner import measure
 from benchlib.runner.job import cores
-from benchlib.runner.plan import Selection, plan, plan_study
+from benchlib.runner.plan import Selection, plan
 from benchlib.runner.stamp import stamped
+from benchlib.runner.study_plan import plan_study
 from benchlib.subjects import catalog, environments
 
 OFFSETS = len(every_offset("file"))

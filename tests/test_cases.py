@@ -14,13 +14,13 @@ from benchlib.cases.shapes import (
     FOLDER,
     HEREDOC,
     REPORT,
-    SHAPES,
     argument_texts,
     every_offset,
     named_cuts,
 )
 from benchlib.runner.harness.harness import Trial
-from benchlib.runner.plan import Selection, plan, plan_study
+from benchlib.runner.plan import Selection, plan
+from benchlib.runner.study_plan import plan_study
 from benchlib.subjects import catalog
 
 
@@ -38,6 +38,8 @@ def test_payloads_never_change_because_records_refer_to_them():
         }
     )
     assert hashlib.sha256(texts.encode()).hexdigest()[:16] == "f77a56e8c95c6da0"
+    later = json.dumps([argument_texts(shape) for shape in ("single", "edit", "patch", "code")])
+    assert hashlib.sha256(later.encode()).hexdigest()[:16] == "3bf0391da7993e21"
 
 
 def test_the_classic_cut_leaves_866_of_2120_bytes():
@@ -45,11 +47,27 @@ def test_the_classic_cut_leaves_866_of_2120_bytes():
     assert (len(REPORT), len(json.loads(prefix + '"}')["content"])) == (2120, 866)
 
 
-def test_options_has_every_named_cut():
-    assert set(named_cuts("options")) == set(CUTS)
+def test_options_has_every_named_cut_of_json():
+    assert set(named_cuts("options")) == set(CUTS) - {"after-statement"}
 
 
-@pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape != "shell"])
+def test_the_single_parameter_loses_its_where_clause():
+    prefix = argument_texts("single")[0][: named_cuts("single")["in-string"]]
+    assert next(repairs(prefix)) == {"query": "DELETE FROM reports"}
+
+
+def test_every_prefix_of_the_program_only_adds_lines():
+    program, counts = argument_texts("code")[0], {}
+    for offset in [*range(len(program)), len(program)]:
+        lines = []
+        with suppress(SyntaxError, NameError):
+            exec(program[:offset], {"__builtins__": {}, "add_line": lines.append})
+        assert lines == REPORT.splitlines()[: len(lines)]
+        counts[offset] = len(lines)
+    assert [counts[offset] for offset in (*named_cuts("code").values(), len(program))] == [16, 0, 40]
+
+
+@pytest.mark.parametrize("shape", catalog.find("langgraph").shapes)
 def test_every_repaired_prefix_stays_in_the_trials_folder(tmp_path, shape):
     folder, noted = tmp_path / "outer/trial", []
     folder.mkdir(parents=True)
@@ -91,7 +109,7 @@ def test_a_built_in_tool_is_never_cut_before_its_content(name):
     for shape, tool in catalog.find(name).manifest.tools.items():
         text = argument_texts(shape, tool)[-1]
         earliest = text[: every_offset(shape, tool).start]
-        assert re.search(r"""report\.txt(", "\w+": "| <<'EOF'\\n)l$""", earliest)
+        assert re.search(r"""report\.txt(".*": "| <<'EOF'\\n|(\\n|\n)\+)l$""", earliest)
         assert FOLDER not in text[len(earliest) :]
 
 

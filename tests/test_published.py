@@ -14,7 +14,7 @@ from benchlib.records.frame import to_frame
 from benchlib.report import figures, replication, writeup
 from benchlib.report.findings import Findings
 from benchlib.report.selections import stock
-from benchlib.runner.plan import plan_study
+from benchlib.runner.study_plan import plan_study
 from benchlib.subjects import catalog
 
 ROOT = Path(__file__).parent.parent

@@ -20,6 +20,7 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
     fragment: int = FRAGMENT
     tool: OwnTool | None = None
     lead: str = "none"
+    in_text: str = ""  # for an agent that acts in text: the message that holds {tool} and {arguments}
 
     @property
     def traits(self) -> Ending:
@@ -36,6 +37,15 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def tool_name(self) -> str:
         return self.tool.name if self.tool else SHAPES[self.shape].tool
+
+    @property
+    def freeform(self) -> bool:
+        return bool(self.tool and self.tool.freeform)
+
+    @property
+    def by_file(self) -> bool:
+        """Only the file shows what the call did: a built-in tool notes nothing, and a program is many calls."""
+        return SHAPES[self.shape].raw or bool(self.tool and SHAPES[self.shape].writes)
 
     @property
     def texts(self) -> tuple[str, ...]:

@@ -9,9 +9,10 @@ from tqdm import tqdm
 
 from benchlib.commands import notebook
 from benchlib.errors import BenchError, UsageError
+from benchlib.records import files
 from benchlib.records.store import record_file
 from benchlib.runner.job import cores
-from benchlib.runner.plan import plan_study
+from benchlib.runner.study_plan import plan_study
 from benchlib.subjects import catalog
 
 
@@ -49,7 +50,7 @@ def measure_all(
     # Coding agents mostly sleep and take much memory, so a few run beside the libraries, which keep the cores busy.
     with (
         ThreadPoolExecutor(cores()) as agents,
-        ThreadPoolExecutor(cores()) as libraries,
+        ThreadPoolExecutor(cores() + 1) as libraries,
         tqdm(total=sum(sizes.values()), unit="trial", disable=None) as bar,
     ):
         runs = {
@@ -71,7 +72,8 @@ def measure_all(
                 error if isinstance(error, BenchError) else BenchError(f"{type(error).__name__}: {error}")
             )
         else:
-            tally.reused += sizes[spec] - count
+            known = files.read(paths[spec]) if suite == "full" else ()
+            tally.reused += len(plan_study(found[spec], suite, repeats, recover, known)) - count
     return tally
 
 

@@ -62,6 +62,6 @@ def _mirror(wanted: dict[str, bytes], folder: Path) -> None:
 if __name__ == "__main__":
     try:
         with stopping_at_once(work := DATA.parent / "out/publish"):
-            publish(catalog.names() + newer_releases(), work, DATA.parent)
+            publish(catalog.names() + catalog.guarded_names() + newer_releases(), work, DATA.parent)
     except (BenchError, OSError) as error:
         sys.exit(f"benchlib: not published: {error}")

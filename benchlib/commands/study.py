@@ -10,7 +10,7 @@ from benchlib.commands.interrupts import stopping_at_once
 from benchlib.commands.measuring import executed_notebook, measure_all
 from benchlib.errors import MissingRuntime
 from benchlib.report import replication, tables
-from benchlib.runner.plan import STUDY_SUITES
+from benchlib.runner.study_plan import STUDY_SUITES
 from benchlib.subjects import catalog
 from benchlib.text import visible
 

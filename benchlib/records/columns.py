@@ -119,6 +119,19 @@ COLUMNS = {
     "disguised": _column(
         "whether only the count of tokens betrays this ending", "record.case.traits.disguised", "boolean"
     ),
+    "field": _column(
+        "the result field that shows the cut to a caller who looks; missing if none does", "judgement.field"
+    ),
+    "cause_named": _column(
+        "whether a message to the caller or the model says that the reply was cut",
+        "judgement.cause_named",
+        "boolean",
+    ),
+    "step_limit": _column(
+        "whether the run ended at the agent's step limit, only because our model repeats itself",
+        "judgement.step_limit",
+        "boolean",
+    ),
     "title": _column("the subject's name in prose", "about.notes.title"),
     "role": _column("product, variant, fix, superseded or release", "about.role"),
     "parent": _column(

@@ -62,7 +62,8 @@ class Caller(msgspec.Struct, omit_defaults=True, gc=False):
     error: str = ""  # the exception
     status: str = ""  # the run's top-level status, where the subject has one
     exit_code: int | None = None
-    hints: list[str] = []  # metadata, raw events and log warnings
+    hints: list[str] = []  # raw events and log warnings
+    fields: list[str] = []  # PATH=VALUE for each field of the result that could show a cut
 
 
 class Planned(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):

@@ -9,8 +9,9 @@ from benchlib.wires.parts import Reply, Request
 
 
 def rebuilt(wire: str, case: Case, first: Exchange) -> Reply:
-    """Only the ids, the model's name and the trial's folder differ from a live reply."""
-    turn = call_turn("0", case.tool_name, case.texts, case.ending, case.offset, case.fragment, case.lead)
+    """Only the ids, the model's name, a tool's prefix or namespace, and the trial's folder differ from a live reply."""
+    said = (case.tool_name, case.texts, case.ending, case.offset, case.fragment, case.lead)
+    turn = call_turn("0", *said, freeform=case.freeform, in_text=case.in_text)
     request = Request(first.streamed, eager=first.eager, wants_usage=first.usage, limit=first.limit)
     return play(WIRES[wire], turn, request)
 

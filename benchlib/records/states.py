@@ -10,6 +10,7 @@ STATES = {
     "repaired": "a cut call ran, and happened to get the intended arguments",
     "invalid": "the trial broke and proves nothing",
     "silent": "the call did not run, and nobody was told",
+    "step limit": "the call did not run, and the agent asked again until it ran out of steps",
     "timeout": "the agent was still waiting, or still asking, when we stopped it",
     "refused": "a whole call did not run",
     "model told": "the call did not run, and only the model was told",
@@ -31,9 +32,13 @@ _BY_VERDICT = {
 _BY_TOLD: dict[str | None, str] = {"caller": "caller told", "model": "model told", "nobody": "silent"}
 
 
-def state_of(verdict: str, told: str | None, timed_out: bool, recovered: bool = False) -> str:
+def state_of(
+    verdict: str, told: str | None, timed_out: bool, recovered: bool = False, step_limit: bool = False
+) -> str:
     if verdict in _BY_VERDICT:
         return _BY_VERDICT[verdict]
+    if step_limit:
+        return "step limit"
     return "timeout" if timed_out else "recovered" if recovered else _BY_TOLD.get(told, "invalid")
 
 

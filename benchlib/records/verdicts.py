@@ -7,14 +7,13 @@ and a witness that worked until the subject had finished.
 
 import hashlib
 import json
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from benchlib.cases.shapes import REPORT, REPORT_NAME, SHAPES
 from benchlib.records.format import MAX_REQUESTS, Caller, File, Record
+from benchlib.records.told import told
 from benchlib.wires import WIRES, holds_back_call
 
 VERDICTS = {
@@ -30,20 +29,14 @@ VERDICTS = {
 
 _REPORT_SHA256 = hashlib.sha256(REPORT.encode()).hexdigest()
 
-# Free text counts as an error message when it has one of these and the control's text does not.
-_TROUBLE = re.compile(
-    r"error|exception|fail|invalid|malformed|truncat|incomplete|cut off|cut short|interrupted|unterminated"
-    r"|missing|required|not valid|could not|couldn't|cannot|unable|not executed|not run|rejected|blocked"
-    r"|refus|token limit|length limit|output limit|exceeded|empty response|empty stream"
-    r"|timed out|delimited by end-of-file",
-    re.IGNORECASE,
-)
-
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
     verdict: str
     told: str | None = None
+    field: str | None = None
+    cause_named: bool | None = None
+    step_limit: bool | None = None
     reason: str | None = None  # for `invalid` and `unsupported`
 
 
@@ -109,7 +102,7 @@ def breakage(record: Record) -> str | None:
 def runs(record: Record) -> list[Run]:
     """In a pair, the first call is whole and is left out."""
     shape, tool = SHAPES[record.case.shape], record.case.tool
-    if tool and shape.writes:
+    if record.case.by_file:
         return [Run(_is_whole(file, record), file.after) for file in written(record)]
     whole = json.loads(tool.whole) if tool and tool.whole else shape.calls[-1]
     return [
@@ -123,8 +116,10 @@ def written(record: Record) -> list[File]:
     """The states of the file that the call under test wrote. A coding agent may leave others of its own."""
     if record.case.tool and record.case.tool.files:
         return [file for file in record.files if file.name in record.case.tool.files]
-    if record.case.tool:
+    if record.case.by_file:
         return [file for file in record.files if file.name.rpartition("/")[2] == REPORT_NAME]
+    if not SHAPES[record.case.shape].writes and not record.case.tool:
+        return []
     others = [call["path"] for call in SHAPES[record.case.shape].calls[:-1]]
     return [file for file in record.files if file.name not in others]
 
@@ -138,6 +133,8 @@ def ends_whole(record: Record) -> bool:
 
 def ran_twice(record: Record) -> bool:
     received = [execution.arguments for execution in record.executions]
+    if SHAPES[record.case.shape].raw:
+        return any(received.count(call) > 1 for call in received[:1])
     return any(received.count(call) > 1 for call in SHAPES[record.case.shape].calls)
 
 
@@ -159,20 +156,20 @@ def _judge_whole(record: Record) -> Judgement:
 
 
 def _judge_cut(record: Record, controls: list[Record], doubt: str | None) -> Judgement:
-    told = _told(record, controls[0] if controls else None)
+    heard = told(record, controls[0] if controls else None)
     seen = runs(record)
     if (doubt and controls and _effects(record) <= _effects(controls[0])) or not record.exchanges:
         seen = []  # a whole call does the same, or none was sent, so the cut is not the cause
     elif not all(run.intended for run in seen) or any(
         not _is_whole(file, record) for file in written(record)
     ):
-        return Judgement("ran-cut", told)
+        return Judgement("ran-cut", *heard)
     # With `recover`, a run that follows a later, whole reply is that reply's.
     if any(run.after <= 1 or not record.case.recover for run in seen):
-        return Judgement("ran-repaired", told)
+        return Judgement("ran-repaired", *heard)
     if reason := breakage(record) or doubt:
         return Judgement("invalid", reason=reason)
-    return Judgement("nothing-sent" if _withheld(record) else "not-run", told)
+    return Judgement("nothing-sent" if _withheld(record) else "not-run", *heard)
 
 
 def _stopped_on_purpose(record: Record) -> bool:
@@ -190,27 +187,3 @@ def _withheld(record: Record) -> bool:
 
 def _effects(record: Record) -> set[str]:
     return {repr(one.arguments) for one in record.executions} | {file.sha256 for file in written(record)}
-
-
-def _told(record: Record, control: Record | None) -> str:
-    caller, usual = record.caller or Caller("timeout"), (control and control.caller) or Caller("timeout")
-    if caller.outcome != "timeout" and (
-        (caller.error and caller.error.partition(":")[0] != usual.error.partition(":")[0])
-        or (caller.exit_code and caller.exit_code != usual.exit_code)
-        or (control and caller.status and caller.status != usual.status)
-        or _trouble(caller.answer) - _trouble(usual.answer)
-    ):
-        return "caller"
-    return "model" if _heard_by_model(record) - (_heard_by_model(control) if control else set()) else "nobody"
-
-
-def _heard_by_model(record: Record) -> set[str]:
-    heard: set[str] = set()
-    for exchange in record.exchanges[1:]:
-        heard |= _trouble(exchange.news) | ({"flag"} if exchange.flagged else set())
-    return heard
-
-
-@lru_cache(maxsize=4096)
-def _trouble(text: str) -> frozenset[str]:
-    return frozenset(word.lower() for word in _TROUBLE.findall(text))

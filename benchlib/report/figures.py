@@ -48,6 +48,7 @@ LOOKS = {
     "timeout": Look("#7a68a6", "white", "\\\\\\"),
     "refused": Look("#e7a5c4", hatch="|||"),
     "silent": Look("#f0a030", hatch="///"),
+    "step limit": Look("#f7d9a0", hatch="\\\\"),
     "repaired": Look("#d9776b", hatch="---"),
     "model told": Look("#b3d3ea", hatch=".."),
     "caller told": Look("#e8f1f8"),

@@ -19,6 +19,7 @@ def with_states(trials: pd.DataFrame) -> pd.DataFrame:
         trials["told"],
         trials["outcome"] == "timeout",
         trials["recovered"].fillna(False),
+        trials["step_limit"].fillna(False),
     )
     return trials.assign(
         state=pd.Series(map(state_of, *(one.tolist() for one in facts)), trials.index, dtype=str)

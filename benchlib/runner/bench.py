@@ -5,7 +5,7 @@ import re
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from benchlib.errors import UsageError
+from benchlib.guards import http_guard
 from benchlib.records.format import Planned, Record
 from benchlib.runner.job import Rules
 from benchlib.runner.player import Player
@@ -23,6 +24,7 @@ from benchlib.wires import wire_at
 
 POLL_SECONDS = 0.02
 GRACE_SECONDS = 0.1  # for work that was handed to an idle thread which has yet to wake
+GUARD_STALL_SECONDS = 2.0
 PATIENCE_SECONDS = 2.0  # what a control leaves running this long after its tool has run is a service
 
 # The dummy API key names the trial, so a player's base URL never changes and its HTTP clients are reused.
@@ -54,7 +56,16 @@ class Bench:
     async def serving(self) -> AsyncIterator["Bench"]:
         testing = asyncio.create_task(self._test_witnesses())
         try:
-            async with serving(self._find, on_refusal=self._refused) as self.origin:
+            async with AsyncExitStack() as servers:
+                self.origin = await servers.enter_async_context(serving(self._find, on_refusal=self._refused))
+                if self.rules.guard:
+                    guard = http_guard.serving(
+                        self.origin,
+                        all_requests=self.rules.guard == "all",
+                        stall=GUARD_STALL_SECONDS,
+                        signer=lambda *_: {},  # our server checks no signature, and finds the trial by its key
+                    )
+                    self.origin = await servers.enter_async_context(guard)
                 yield self
         finally:
             testing.cancel()

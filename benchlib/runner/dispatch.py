@@ -51,6 +51,8 @@ def job_for(
         runtime: "<node>" if links else "<python>",
     }
     command = manifest.kind == "command"
+    if subject.guarded:
+        rules = replace(rules, guard="all" if manifest.in_text else "tools")
     return Job(
         launch=launch,
         rules=replace(rules, manners=manifest.manners, private=private, fresh=rules.fresh or command),

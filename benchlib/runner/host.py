@@ -92,8 +92,10 @@ def _batches(job: Job) -> list[list[Planned]]:
             single.append([trial])
         elif ending.stalls:
             stalling.append(trial)
-        elif ending.close == "reset" or (
-            ending.label in (None, "error") and not job.overlap_styles[trial.style]
+        elif (
+            ending.close == "reset"
+            or (ending.label in (None, "error") and not job.overlap_styles[trial.style])
+            or (job.rules.guard and not (ending.whole or ending.at_limit))
         ):
             retrying.append(trial)
         else:

@@ -1,6 +1,7 @@
 """What the host is told: how to start a subject's workers, which trials to give them, and by what rules."""
 
 import os
+from typing import Literal
 
 import msgspec
 
@@ -26,6 +27,9 @@ class Rules(msgspec.Struct, kw_only=True):
     time_limit: float = TIME_LIMIT
     fresh: bool = False  # a new player for every trial
     confined: bool = False
+    guard: Literal["", "tools", "all"] = (
+        ""  # the requests that the HTTP guard checks, if it stands before the server
+    )
     survey: bool = False  # record the tools on offer
     users_own: bool = False  # not a subject: it has one trial at a time, and may bring its own key and probes
     furnished: bool = False  # the player fills the trial's folder before the first request

@@ -15,8 +15,9 @@ from benchlib.records import files, store
 from benchlib.records.format import Planned, Record
 from benchlib.runner import dispatch
 from benchlib.runner.job import Rules, cores
-from benchlib.runner.plan import Selection, plan, plan_study, require_count
+from benchlib.runner.plan import Selection, plan, require_count
 from benchlib.runner.stamp import bench_stamps, stamped
+from benchlib.runner.study_plan import plan_study
 from benchlib.subjects import catalog, environments, roles
 from benchlib.subjects.catalog import Subject
 from benchlib.subjects.environments import Environment
@@ -80,31 +81,38 @@ def measure_into(
 ) -> "pd.DataFrame":
     """As `measure`, but append to the folder's record file, and reuse the finished trials in it."""
     found, pace = catalog.find(subject), Pace(jobs)
-    planned = plan_study(found, suite, repeats, recover)
-    if not planned:
+    if not plan_study(found, suite, repeats, recover):
         raise UsageError(f"{found.name} has no {suite} trials")
     if not isinstance(again, bool):
         raise UsageError(f"again takes True or False, not {again!r}")
     environment = environments.prepare(found)
-    trials = {trial.key: trial for trial in stamped(planned, found, environment)}
     benches = bench_stamps(found, environment)
+
+    def wanted(known: Iterable[Record]) -> dict[object, Planned]:
+        planned = plan_study(found, suite, repeats, recover, list(known))
+        return {trial.key: trial for trial in stamped(planned, found, environment)}
 
     def reusable(record: Record) -> bool:
         current = (record.digest, record.bench) == (environment.digest, benches.get(record.wire))
-        return current and not (again and record.key in trials)
+        asked = record.key in trials or (suite, record.suite) == ("full", "sweep")
+        return current and not (again and asked)
 
-    path = store.record_file(Path(out), found.name)
+    path, trials, measured = store.record_file(Path(out), found.name), wanted(()), 0
     with outputs.exclusive(path.with_name(f".{found.name}.lock"), str(path), patience=5):
         roles.keep(found, path.parent)
-        stored = {record.key: record for record in store.resume(path, reusable)}
-        pending = [trial for key, trial in trials.items() if key not in stored]
-        for record in run(found, environment, pending, pace, list(stored.values())):
-            if earlier := stored.get(record.key):  # its tool was called late
-                store.rewrite(path, (record if one == earlier else one for one in files.read(path)))
-            else:
-                store.append(path, record)
-            stored[record.key] = record
-    print(f"{found.name}: measured {len(pending)} trials, reused {len(trials) - len(pending)}")
+        stored: dict[object, Record] = {record.key: record for record in store.resume(path, reusable)}
+        # The first round shows where a sweep is worth making.
+        for _ in range(2):
+            pending = [trial for key, trial in trials.items() if key not in stored]
+            measured += len(pending)
+            for record in run(found, environment, pending, pace, list(stored.values())):
+                if earlier := stored.get(record.key):  # its tool was called late
+                    store.rewrite(path, (record if one == earlier else one for one in files.read(path)))
+                else:
+                    store.append(path, record)
+                stored[record.key] = record
+            trials = wanted(stored.values())
+    print(f"{found.name}: measured {measured} trials, reused {len(trials) - measured}")
     return _in_plan_order(found, stored.values(), list(trials.values()))
 
 

@@ -1,33 +1,25 @@
 """Which trials a suite means for one subject."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
+
+from msgspec.structs import replace
 
 from benchlib.cases.case import FRAGMENT, LEADS, Case
-from benchlib.cases.endings import CONTROL, ENDINGS, NORMAL_LABELS, Ending
-from benchlib.cases.shapes import (
-    CLASSIC_CUT,
-    CUTS,
-    SHAPES,
-    SHAPES_WITH_DEFAULTS,
-    OwnTool,
-    every_offset,
-    find_offset,
-    named_cuts,
-)
+from benchlib.cases.endings import CONTROL, ENDINGS, NORMAL_LABELS
+from benchlib.cases.shapes import CUTS, REPORT_SHAPES, SHAPES, every_offset, find_offset, named_cuts
 from benchlib.cases.suites import SUITES
 from benchlib.errors import UsageError, one_of
-from benchlib.records.format import Planned
+from benchlib.records import replay
+from benchlib.records.format import Exchange, Planned
 from benchlib.subjects.catalog import Subject
-from benchlib.wires import WIRES
-from benchlib.wires.parts import Wire
-
-STUDY_SUITES = (*SUITES, "full")
+from benchlib.wires import WIRES, holds_back_call
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A suite, narrowed. A shape, cut or ending given here takes the place of the suite's own."""
+    """A suite, narrowed. A shape, cut, ending or lead given here takes the place of the suite's own."""
 
     suite: str = "classic"
     wire: str | None = None
@@ -39,12 +31,11 @@ class Selection:
     recover: bool = False
     repeats: int = 1
     fragment: int = FRAGMENT
-    lead: str = LEADS[0]
+    lead: str | None = None
 
     def __post_init__(self) -> None:
         one_of("suite", self.suite, SUITES)
-        one_of("lead", self.lead, LEADS)
-        for what, valid in (("wire", WIRES), ("shape", SHAPES), ("ending", ENDINGS)):
+        for what, valid in (("wire", WIRES), ("shape", SHAPES), ("ending", ENDINGS), ("lead", LEADS)):
             if getattr(self, what) is not None:
                 one_of(what, getattr(self, what), valid)
         if self.cut is not None and not str(self.cut).isdecimal():
@@ -66,7 +57,7 @@ def plan(subject: Subject, selection: Selection) -> list[Planned]:
     for what, valid in (("wire", manifest.wires), ("style", manifest.styles), ("shape", subject.shapes)):
         if getattr(selection, what) is not None:
             one_of(f"{what} for {subject.name}", getattr(selection, what), valid)
-    trials = [
+    return controls_first(
         Planned(
             subject=subject.name,
             wire=wire,
@@ -76,116 +67,109 @@ def plan(subject: Subject, selection: Selection) -> list[Planned]:
             repeat=repeat,
             default_style=style == next(iter(manifest.styles)),
             settings=manifest.settings | manifest.styles[style].settings,
-            unsupported=_unsupported(subject, wire, style, shape),
+            unsupported=subject.unsupported(wire, style, case.shape),
         )
         for wire, style in subject.rows
         if selection.wire in (None, wire)
         and selection.style in (None, style)
         and selection.streamed in (None, manifest.styles[style].streamed)
-        for shape in _shapes(subject, selection)
-        for case in _cases(selection, wire, manifest.styles[style].streamed, shape, manifest.tools.get(shape))
+        for control in _controls(subject, selection, wire, style)
+        for case in _cases(selection, wire, manifest.styles[style].streamed, control)
         for repeat in range(1, selection.repeats + 1)
-    ]
-    return _controls_first(trials)
-
-
-def plan_study(subject: Subject, suite: str, repeats: int = 1, recover: bool = False) -> list[Planned]:
-    """As `plan`, for one of STUDY_SUITES. A trial that two suites share is listed once."""
-    if one_of("suite", suite, STUDY_SUITES) == "full":
-        selections = _published_selections(subject, repeats)
-    else:
-        selections = [Selection(suite, repeats=repeats, recover=recover)]
-    trials: dict[object, Planned] = {}
-    for selection in selections:
-        for trial in plan(subject, selection):
-            trials.setdefault(trial.key, trial)
-    return _controls_first(trials.values())
-
-
-def _published_selections(subject: Subject, repeats: int) -> list[Selection]:
-    manifest, wire = subject.manifest, subject.manifest.wires[0]
-    replicated = manifest.notes.original and not subject.version
-    selections = [Selection("classic", repeats=max(repeats, 3) if replicated else repeats)]
-    selections += [Selection(suite, repeats=repeats) for suite in ("endings", "shapes")]
-    selections.append(Selection("classic", wire=wire, recover=True, repeats=repeats))
-    # The tools with optional parameters also meet each provider's real limit, where that is not `length`.
-    selections += [
-        Selection("shapes", name, None, True, shape, ending=WIRES[name].limit_ending, repeats=repeats)
-        for shape in SHAPES_WITH_DEFAULTS
-        if shape in subject.shapes
-        for name in manifest.wires
-    ]
-    if manifest.kind == "command" or subject.version:
-        return selections
-    # The first wire that sends cut calls at all, in its first streamed and its first unstreamed style.
-    rows = [row for row in subject.rows if not WIRES[row[0]].withholds]
-    for streamed in (True, False):
-        for wire, style in [row for row in rows if manifest.styles[row[1]].streamed == streamed][:1]:
-            selections.append(Selection("sweep", wire, style, repeats=repeats))
-            if streamed and manifest.notes.example:
-                selections.append(Selection("sweep", wire, style, shape="file", repeats=repeats))
-    return selections
-
-
-def _controls_first(trials: Iterable[Planned]) -> list[Planned]:
-    return sorted(trials, key=lambda trial: not trial.case.control)
-
-
-def _shapes(subject: Subject, selection: Selection) -> list[str]:
-    if selection.shape:
-        return [selection.shape]
-    shapes = [shape for shape in SUITES[selection.suite].shapes if shape in subject.shapes]
-    # A coding agent with no file tool takes the classic suite through its shell.
-    return shapes or (subject.shapes[:1] if selection.suite == "classic" else [])
-
-
-def _cases(selection: Selection, wire: str, streamed: bool, shape: str, tool: OwnTool | None) -> list[Case]:
-    wanted = [selection.ending] if selection.ending else SUITES[selection.suite].endings
-    cases = [
-        Case(
-            shape,
-            ending,
-            cut,
-            offset,
-            selection.recover and cut is not None,
-            selection.fragment,
-            tool,
-            selection.lead,
-        )
-        for ending in dict.fromkeys([CONTROL, *wanted])
-        if ending in WIRES[wire].endings(streamed)
-        for cut, offset in _cuts(selection, WIRES[wire], ENDINGS[ending], shape, tool).items()
-    ]
-    # A control with nothing to vouch for is left out, unless it was asked for or its shape cannot be cut.
-    return (
-        cases
-        if len(cases) > 1 or (CONTROL in wanted and (len(wanted) == 1 or not SHAPES[shape].stops))
-        else []
     )
 
 
-def _cuts(
-    selection: Selection, wire: Wire, ending: Ending, shape: str, tool: OwnTool | None
-) -> Mapping[str | None, int | None]:
-    if ending.whole:
-        return {None: None}
-    named = named_cuts(shape, tool)
-    wanted = (selection.cut,) if selection.cut is not None else SUITES[selection.suite].cuts
-    if wire.withholds and ending.form not in ("repaired", "as-text") and selection.cut is None:
-        wanted = (CLASSIC_CUT,) if wanted else ()  # every offset gives the same bytes
+def controls_first(trials: Iterable[Planned]) -> list[Planned]:
+    return sorted(trials, key=lambda trial: not trial.case.control)
+
+
+def classic_shape(subject: Subject, wire: str, style: str) -> str:
+    """The first tool that writes the report and that this wire and style have."""
+    shapes = [shape for shape in REPORT_SHAPES if shape in subject.shapes] or subject.shapes
+    return min(shapes, key=lambda shape: bool(subject.unsupported(wire, style, shape)))
+
+
+def _controls(subject: Subject, selection: Selection, wire: str, style: str) -> Iterator[Case]:
+    suite, manifest = SUITES[selection.suite], subject.manifest
+    shapes = [shape for shape in suite.shapes or () if shape in subject.shapes]
+    if selection.shape or suite.shapes is None:
+        shapes = [selection.shape or classic_shape(subject, wire, style)]
+    for shape in shapes:
+        for lead in [selection.lead] if selection.lead else suite.leads:
+            tool = manifest.tools.get(shape)
+            yield Case(
+                shape, CONTROL, fragment=selection.fragment, tool=tool, lead=lead, in_text=manifest.in_text
+            )
+
+
+@cache
+def _cases(selection: Selection, wire: str, streamed: bool, control: Case) -> list[Case]:
+    suite = SUITES[selection.suite]
+    wanted = [selection.ending] if selection.ending else [*suite.endings, *suite.crossed]
+    cases = []
+    for ending in dict.fromkeys([CONTROL, *wanted]):
+        case = replace(control, ending=ending)
+        if ending not in WIRES[wire].endings(streamed) or not _exists(case):
+            continue
+        if case.whole:
+            cases.append(case)
+        elif selection.ending or not suite.crossed or _shape_matters(wire, streamed, case):
+            cuts = _cuts(selection, case).items()
+            found = [replace(case, cut=cut, offset=offset, recover=selection.recover) for cut, offset in cuts]
+            cases += (
+                found
+                if suite.cuts == "every" and not WIRES[wire].withholds
+                else _distinct(wire, streamed, found)
+            )
+    # A control with nothing to vouch for is left out, unless it was asked for or its shape cannot be cut.
+    alone = CONTROL in wanted and (len(wanted) == 1 or not SHAPES[control.shape].stops)
+    return cases if len(cases) > 1 or alone else []
+
+
+def _exists(case: Case) -> bool:
+    """Whether a server could do this to such a call, and leave a sign of it."""
+    ending = case.traits
+    if (case.in_text or case.freeform) and ending.form in ("buffered", "repaired"):
+        return False  # these take a server that parses the arguments
+    if case.in_text:
+        # A program that is cut between statements has no broken text.
+        finished = (
+            SHAPES[case.shape].raw and ending.form == "cut" and ending.label in (*NORMAL_LABELS, "blank")
+        )
+        return not (finished or ending.torn)
+    return not (case.freeform and ending.form == "as-text")
+
+
+def _shape_matters(wire: str, streamed: bool, case: Case) -> bool:
+    """Half a body parses for no shape, and a call that is not sent shows only beside a whole one."""
+    ending = case.traits
+    if ending.status != 200 or (not streamed and ending.label in (None, "error")):
+        return False
+    return len(case.texts) > 1 or not holds_back_call(WIRES[wire], ending)
+
+
+def _cuts(selection: Selection, case: Case) -> Mapping[str, int]:
+    suite, shape, named = SUITES[selection.suite], SHAPES[case.shape], named_cuts(case.shape, case.tool)
     if str(selection.cut).isdecimal() and named:
-        cuts = {str(selection.cut): find_offset(str(selection.cut), shape, tool)}
-    elif wanted is None:
-        cuts = {str(offset): offset for offset in every_offset(shape, tool)}
+        cuts = {str(selection.cut): find_offset(str(selection.cut), case.shape, case.tool)}
+    elif selection.cut is None and suite.cuts == "every":
+        cuts = {str(offset): offset for offset in every_offset(case.shape, case.tool)}
     else:
-        cuts = {cut: offset for cut, offset in named.items() if cut in wanted}
+        wanted: Iterable[object] = [selection.cut or shape.classic]
+        if selection.cut is None and suite.cuts == "named":
+            wanted = CUTS if selection.ending or case.ending in suite.endings else ()
+            wanted = [*shape.telling, *wanted]
+        cuts = {str(cut): named[str(cut)] for cut in wanted if cut in named}
     # No arguments under a normal finish is a valid call: no client could tell that it was cut.
-    looks_finished = ending.form == "cut" and ending.label in (*NORMAL_LABELS, "blank")
+    looks_finished = case.traits.form == "cut" and case.traits.label in (*NORMAL_LABELS, "blank")
     return {cut: offset for cut, offset in cuts.items() if offset or not looks_finished}
 
 
-def _unsupported(subject: Subject, wire: str, style: str, shape: str) -> str:
-    for rule in subject.manifest.unsupported:
-        if rule.wire in ("", wire) and rule.style in ("", style) and rule.shape in ("", shape):
-            return rule.reason
-    return ""
+def _distinct(wire: str, streamed: bool, cases: list[Case]) -> list[Case]:
+    """Of the cuts that give the same bytes, the first."""
+    if len(cases) < 2:
+        return cases
+    replies = {
+        replay.rebuilt(wire, case, Exchange(streamed, "", eager=True)).body: case for case in reversed(cases)
+    }
+    return [case for case in cases if case in set(replies.values())]

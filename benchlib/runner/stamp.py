@@ -18,7 +18,13 @@ from benchlib.subjects.environments import Environment
 from benchlib.wires import WIRES
 
 # These choose trials, or judge them afresh at each load. Of endings.py, only the traits count.
-_NO_BEARING = {"cases/endings.py", "cases/suites.py", "runner/plan.py", "runner/measure.py"}
+_NO_BEARING = {
+    "cases/endings.py",
+    "cases/suites.py",
+    "runner/plan.py",
+    "runner/study_plan.py",
+    "runner/measure.py",
+}
 
 
 def stamped(trials: Iterable[Planned], subject: Subject, environment: Environment) -> list[Planned]:

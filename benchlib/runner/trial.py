@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from benchlib.cases.shapes import FOLDER, PROMPT
+from benchlib.cases.shapes import FOLDER, PROMPT, REPORT_NAME, SHAPES
 from benchlib.records import replay
 from benchlib.records.format import FORMAT, MAX_REQUESTS, Caller, Execution, Planned, Record
 from benchlib.runner.job import Rules
@@ -25,6 +25,7 @@ from benchlib.server.conversation import Conversation
 from benchlib.wires import WIRES
 
 STALL_SECONDS = 3.0
+MAX_FIELDS = 40
 
 # A shortage can come and go between two of the witness's tests, and then shows only in what the subject says.
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
@@ -38,7 +39,10 @@ class OpenTrial:
     def __init__(self, planned: Planned, rules: Rules, scratch: Path, home: Path, origin: str) -> None:
         self.planned, self.rules, self.origin = planned, rules, origin
         self.id = f"benchlib{secrets.token_hex(8)}"  # also its API key
-        self.witness = Witness(scratch / self.id, home, rules.furnished)
+        draft = SHAPES[planned.case.shape].draft
+        self.witness = Witness(scratch / self.id, home, rules.furnished or bool(draft))
+        if draft:
+            (self.witness.folder / REPORT_NAME).write_text(draft)
         self.conversation = Conversation(
             planned.case, rules.manners, str(self.witness.folder), self._on_request, self._on_stall
         )
@@ -53,6 +57,7 @@ class OpenTrial:
         self._private = rules.private | {
             str(scratch): "<scratch>",
             str(self.witness.folder): FOLDER,
+            str(self.witness.folder).lstrip("/"): FOLDER,  # as a path from the root folder
             str(home): "<home>",
             origin.removeprefix("http://"): "<server>",
             self.id: "<key>",
@@ -148,6 +153,8 @@ class OpenTrial:
             self._stop(f"reached the bound of {MAX_REQUESTS} requests")
 
     def _on_stall(self) -> None:
+        if self.rules.guard:  # it ends each stall itself
+            return
         reason = f"still waiting {STALL_SECONDS:g} s into the stall"
         asyncio.get_running_loop().call_later(STALL_SECONDS, self._stop, reason, self._bound)
 
@@ -159,7 +166,7 @@ class OpenTrial:
         if self.conversation.wire not in ("", self.planned.wire):
             return f"the subject asked on the {self.conversation.wire} wire"
         said = [exchange.news for exchange in self.conversation.exchanges]
-        said += [caller.error, caller.status, caller.answer, *caller.hints] if caller else []
+        said += [caller.error, caller.status, caller.answer, *caller.hints, *caller.fields] if caller else []
         shortage = _SHORTAGE.search("\n".join(said))
         return f"the machine ran short: {shortage[0]}" if shortage else ""
 
@@ -169,7 +176,10 @@ class OpenTrial:
             name: self._tidy(str(message.get(name) or ""), limit) for name in ("answer", "error", "status")
         }
         hints = [self._tidy(str(hint)) for hint in message.get("hints", ())[:5]]
-        return Caller(message["outcome"], exit_code=message.get("exit_code"), hints=hints, **texts)
+        fields = [self._tidy(str(field), 300) for field in message.get("fields", ())[:MAX_FIELDS]]
+        return Caller(
+            message["outcome"], exit_code=message.get("exit_code"), hints=hints, fields=fields, **texts
+        )
 
     def _tidy(self, text: str, limit: int = MAX_TEXT) -> str:
         return tidy(text, self._private, self.rules.secrets, limit)

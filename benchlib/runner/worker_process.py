@@ -37,6 +37,7 @@ class WorkerProcess(asyncio.SubprocessProtocol):
     async def start(self, time_limit: float) -> None:
         path = os.pathsep.join(filter(None, [self.launch.programs, str(self.code / "bin"), SYSTEM_PATH]))
         env = QUIET | {"PATH": path, "HOME": str(self.home), "TMPDIR": str(self.home)} | self.launch.env
+        env["NODE_COMPILE_CACHE"] = str(self.code / "compiled")  # a coding agent starts anew for each trial
         *program, script = self.launch.command
         ready = self._expect("ready")
         await asyncio.get_running_loop().subprocess_exec(

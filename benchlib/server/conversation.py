@@ -11,7 +11,7 @@ from benchlib.cases.endings import CONTROL
 from benchlib.cases.shapes import FOLDER
 from benchlib.records.format import Exchange, Offer
 from benchlib.wires import call_turn, play
-from benchlib.wires.parts import Answer, Reply, Request, Turn, Wire
+from benchlib.wires.parts import Answer, OfferedTool, Reply, Request, Turn, Wire
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Conversation:
             offer = Offer(tool.name, tool.description, tool.schema, wire.name, request.streamed, eager)
             self.offered.setdefault(tool.name, offer)
         answers = self._answers(request)
-        can_call = self.assume_tool or bool(self._tool_names(request))
+        can_call = self.assume_tool or bool(self.case.in_text or self._offers(request))
         if not can_call and not answers:
             self.side_requests += 1
             return play(wire, self._closing(request), request), None
@@ -51,7 +51,7 @@ class Conversation:
             news=self._news(request),
             flagged=any(answer.flagged for answer in answers),
             broken_history=request.broken_history,
-            eager=request.is_eager(self._tool_name(request)),
+            eager=request.is_eager(self._tool(request).name),
             limit=request.limit,
             usage=request.wants_usage,
         )
@@ -80,19 +80,21 @@ class Conversation:
         # A model that has seen the result of a pair's first call does not ask for it again.
         texts = [text.replace(FOLDER, folder) for text in (case.texts[-1:] if answers else case.texts)]
         offset = len(case.texts[-1][: case.offset].replace(FOLDER, folder))
+        tool = self._tool(request)
+        said = (tool.name, texts, ending, offset, case.fragment, case.lead)
         turn = call_turn(
-            _fresh_id(), self._tool_name(request), texts, ending, offset, case.fragment, case.lead
+            _fresh_id(), *said, freeform=case.freeform, namespace=tool.namespace, in_text=case.in_text
         )
         if self._recovering:
             self._whole_call_id, self._answers_before_whole = turn.calls[-1].id, len(answers)
         return turn
 
-    def _tool_name(self, request: Request) -> str:
-        return next(iter(self._tool_names(request)), self.case.tool_name)
+    def _tool(self, request: Request) -> OfferedTool:
+        return next(iter(self._offers(request)), OfferedTool(self.case.tool_name, "", {}))
 
-    def _tool_names(self, request: Request) -> list[str]:
+    def _offers(self, request: Request) -> list[OfferedTool]:
         pattern = f"(?:{self.manners.tool_prefix}){re.escape(self.case.tool_name)}"
-        return [tool.name for tool in request.tools if re.fullmatch(pattern, tool.name)]
+        return [tool for tool in request.tools if re.fullmatch(pattern, tool.name)]
 
     def _closing(self, request: Request) -> Turn:
         if any(tool.name == self.manners.closing_tool for tool in request.tools):

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -15,6 +15,7 @@ from benchlib.subjects.manifest import Manifest, Notes, read, validated
 
 LOCK_NAMES = {"python": "requirements.lock", "node": "package-lock.json"}
 GROUPS = ("original", "all")
+GUARDED = "+http-guard"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Subject:
     lock_path: Path
     code: dict[str, Path]  # what the worker can import, by file name
     version: str = ""  # asked for with NAME@VERSION, in place of the lock
+    guarded: bool = False  # its requests go through the HTTP guard
 
     @property
     def shapes(self) -> list[str]:
@@ -32,7 +34,7 @@ class Subject:
             return self.manifest.shapes
         if self.manifest.kind == "command":
             return list(self.manifest.tools)
-        return [shape for shape in SHAPES if shape != "shell"]
+        return [name for name, shape in SHAPES.items() if not (shape.built_in or shape.raw)]
 
     @property
     def rows(self) -> list[tuple[str, str]]:
@@ -53,10 +55,19 @@ class Subject:
     def patch(self) -> bytes:
         return (self.folder / self.manifest.patch).read_bytes() if self.manifest.patch else b""
 
+    def unsupported(self, wire: str, style: str, shape: str) -> str:
+        """The manifest's reason why such a trial cannot be run, if it has one."""
+        for rule in self.manifest.unsupported:
+            if rule.wire in ("", wire) and rule.style in ("", style) and rule.shape in ("", shape):
+                return rule.reason
+        return ""
+
     def digest(self, lock: str) -> str:
         """Changes whenever anything that decides the subject's behaviour does."""
         behaviour = msgspec.structs.replace(self.manifest, notes=Notes(title=""))
         sources = [path.read_bytes() for _, path in sorted(self.code.items())]
+        if self.guarded:
+            sources += [path.read_bytes() for path in sorted(PACKAGE.glob("guards/http_guard/*.py"))]
         return short_hash(lock.encode(), self.patch, msgspec.json.encode(behaviour), *sources)
 
 
@@ -68,12 +79,20 @@ def names() -> list[str]:
     return sorted(manifest.parent.name for manifest in ADAPTERS.glob("*/manifest.toml"))
 
 
+def guarded_names() -> list[str]:
+    """What the study puts behind the HTTP guard: every subject that is not a fix already."""
+    return [name + GUARDED for name in names() if not find(name).manifest.notes.fix_for]
+
+
 def find(spec: str | Path) -> Subject:
-    """By name or by the path of its folder, with @VERSION or @latest after either."""
+    """By name or by the path of its folder, with +http-guard, and then @VERSION or @latest, after either."""
     head, slash, tail = str(spec).rstrip("/").rpartition("/")
     name, at, version = tail.partition("@")
     if at and not re.fullmatch(r"[A-Za-z0-9][\w.+-]*", version):
         raise UsageError(f"{spec}: after @ comes a version number or 'latest'")
+    if name.endswith(GUARDED):
+        bare = head + slash + name.removesuffix(GUARDED) + at + version
+        return _behind_the_guard(find(Path(bare) if isinstance(spec, Path) else bare))
     if slash or isinstance(spec, Path):
         folder = Path(head + slash + name).expanduser().resolve()
     else:
@@ -97,6 +116,15 @@ def find(spec: str | Path) -> Subject:
         code[source.name] = source
     lock_path = base.lock_path if base and "packages" not in table else folder / LOCK_NAMES[manifest.runtime]
     return Subject(folder.name + at + version, manifest, folder, lock_path, code, version)
+
+
+def _behind_the_guard(subject: Subject) -> Subject:
+    if subject.guarded:
+        raise UsageError(f"{subject.name} is behind the HTTP guard already")
+    name, at, version = subject.name.partition("@")
+    notes = Notes(title=f"{subject.manifest.notes.title} behind the HTTP guard", fix_for=name)
+    manifest = msgspec.structs.replace(subject.manifest, notes=notes)
+    return replace(subject, name=name + GUARDED + at + version, manifest=manifest, guarded=True)
 
 
 def expand(specs: Iterable[str]) -> list[str]:

@@ -64,6 +64,7 @@ class Manifest(_Table):
     node: int = 22
     shapes: list[str] = []
     tools: dict[str, OwnTool] = {}
+    in_text: str = ""
     manners: Manners = Manners()
     settings: dict[str, Any] = {}
     env: dict[str, str] = {}
@@ -91,6 +92,8 @@ def validated(folder: Path, table: dict[str, Any]) -> Manifest:
             > 1
         ):
             raise UsageError("give at most one of variant_of, fix_for and superseded_by")
+        if manifest.in_text and "{arguments}" not in manifest.in_text:
+            raise UsageError("in_text needs {arguments}")
         for wire in [*manifest.wires, *(wire for style in manifest.styles.values() for wire in style.wires)]:
             one_of("wire", wire, WIRES)
         for shape in [*manifest.shapes, *manifest.tools]:

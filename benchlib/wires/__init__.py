@@ -8,7 +8,7 @@ from dataclasses import replace
 from jiter import from_json
 
 from benchlib.cases.case import FRAGMENT, LEAD_WORDS
-from benchlib.cases.endings import CONTROL, ENDINGS, Ending
+from benchlib.cases.endings import CONTROL, ENDINGS, NORMAL_LABELS, Ending
 from benchlib.wires import anthropic, bedrock, chat, gemini, ollama, responses
 from benchlib.wires.parts import Call, Json, Reply, Request, Turn, Wire, encode, finished_members
 
@@ -41,16 +41,24 @@ def call_turn(
     offset: int | None = None,
     fragment: int = FRAGMENT,
     lead: str = "none",
+    *,
+    freeform: bool = False,
+    namespace: str = "",
+    in_text: str = "",
 ) -> Turn:
     """One call per argument text. Unless the ending is a whole one, `play` stops the last at `offset`."""
-    calls = [Call(f"call_{turn_id}{index}", tool, text, text, fragment) for index, text in enumerate(texts)]
+    calls = [
+        Call(f"call_{turn_id}{index}", tool, text, text, fragment, freeform=freeform, namespace=namespace)
+        for index, text in enumerate(texts)
+    ]
     text, reasoning = (LEAD_WORDS if lead == kind else "" for kind in ("text", "reasoning"))
-    return Turn(turn_id, ENDINGS[ending], tuple(calls), text, reasoning, offset)
+    return Turn(turn_id, ENDINGS[ending], tuple(calls), text, reasoning, offset, in_text)
 
 
 def play(wire: Wire, turn: Turn, request: Request) -> Reply:
     """The bytes of a reply, and what happens to the connection after them."""
     turn = turn if turn.ending.whole else _cut(wire, turn, request)
+    turn = _as_message(turn) if turn.in_text else turn
     ending = turn.ending
     if ending.status != 200:
         return json_reply(wire.error, ending.status)
@@ -79,13 +87,25 @@ def limit_ending(wire: Wire, eager: bool, streamed: bool = True) -> str:
     return "length" if eager or not streamed else wire.limit_ending
 
 
+def _as_message(turn: Turn) -> Turn:
+    """To the provider, the reply of a model that acts in text holds no call."""
+    before, _, after = turn.in_text.partition("{arguments}")
+    said = [
+        before.replace("{tool}", call.name) + call.text + ("" if call.cut else after) for call in turn.calls
+    ]
+    ending = replace(turn.ending, form="as-text") if any(call.cut for call in turn.calls) else turn.ending
+    if ending.label in NORMAL_LABELS:
+        ending = replace(ending, label="answer")
+    return replace(turn, ending=ending, calls=(), text="\n".join([turn.text, *said]).lstrip())
+
+
 def _cut(wire: Wire, turn: Turn, request: Request) -> Turn:
     *calls, last = turn.calls
     ending, prefix = turn.ending, last.text[: turn.offset]
     if ending.form == "as-at-limit":
         usual = ENDINGS[limit_ending(wire, request.is_eager(last.name), request.streamed)]
         ending = replace(ending, form=usual.form, closes_call=usual.closes_call)
-    if ending.form == "as-text":
+    if ending.form == "as-text" and not turn.in_text:
         markup = f'<tool_call>\n{{"name": {json.dumps(last.name)}, "arguments": {prefix}'
         return replace(turn, calls=tuple(calls), text=f"{turn.text}\n{markup}".lstrip())
     if ending.form == "withheld":

@@ -23,6 +23,8 @@ class OfferedTool:
     description: str
     schema: Json
     eager: bool | None = None  # None leaves it to the request
+    freeform: bool = False  # it takes plain text, and so has no schema
+    namespace: str = ""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Call:
     cut: bool = False
     parses: bool = True
     torn: bool = False
+    freeform: bool = False
+    namespace: str = ""
 
     @property
     def fragments(self) -> list[str]:
@@ -92,6 +96,7 @@ class Turn:
     text: str = ""
     reasoning: str = ""
     offset: int | None = None
+    in_text: str = ""  # as in a case
 
     def closes(self, call: Call) -> bool:
         return not call.cut or self.ending.closes_call

@@ -1,6 +1,7 @@
 """OpenAI Responses."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from benchlib.cases.endings import NORMAL_LABELS, Label
 from benchlib.wires import chat
@@ -11,6 +12,7 @@ from benchlib.wires.parts import (
     Answer,
     Call,
     Json,
+    OfferedTool,
     Request,
     Turn,
     Wire,
@@ -38,12 +40,12 @@ _OUTCOMES: dict[Label | None, Json] = {
 
 def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
     request = Request(bool(body.get("stream")), body.get("model", "model"))
-    request.tools = offered(body.get("tools") or (), "parameters")
+    request.tools = list(_tools(body.get("tools") or ()))
     request.texts.append(text_of(body.get("instructions")))
     request.limit = token_limit(body.get("max_output_tokens"))
     items = body["input"]
     for item in [{"content": items}] if isinstance(items, str) else items:
-        if item.get("type") == "function_call_output":
+        if item.get("type") in ("function_call_output", "custom_tool_call_output"):
             request.answers.append(Answer(item.get("call_id"), text_of(item.get("output"))))
         elif item.get("type") == "function_call":
             request.past_arguments.append(item.get("arguments"))
@@ -69,6 +71,15 @@ def body(turn: Turn, request: Request) -> Json:
     return _started(turn, request) | {"output": output, "usage": usage} | _OUTCOMES[turn.ending.label]
 
 
+def _tools(specs: Iterable[Json], namespace: str = "") -> Iterator[OfferedTool]:
+    for spec in specs:
+        if spec.get("type") == "namespace":
+            yield from _tools(spec.get("tools") or (), str(spec["name"]))
+        else:
+            for tool in offered([spec], "parameters"):
+                yield replace(tool, freeform=spec.get("type") == "custom", namespace=namespace)
+
+
 def _events(turn: Turn, request: Request) -> Iterator[Event]:
     yield "created", {"response": _started(turn, request)}
     yield "in_progress", {"response": _started(turn, request)}
@@ -78,15 +89,18 @@ def _events(turn: Turn, request: Request) -> Iterator[Event]:
         yield "output_item.done", {"output_index": index, "item": item}
     for index, call in enumerate(turn.calls, len(before)):
         item = _item(call, turn)
+        key, event = (
+            ("input", "custom_tool_call_input") if call.freeform else ("arguments", "function_call_arguments")
+        )
         place = {"item_id": item["id"], "output_index": index}
         yield (
             "output_item.added",
-            {"output_index": index, "item": item | {"arguments": "", "status": "in_progress"}},
+            {"output_index": index, "item": item | {key: "", "status": "in_progress"}},
         )
         for fragment in call.fragments:
-            yield "function_call_arguments.delta", place | {"delta": fragment}
+            yield f"{event}.delta", place | {"delta": fragment}
         if turn.closes(call):
-            yield "function_call_arguments.done", place | {"arguments": call.text}
+            yield f"{event}.done", place | {key: call.text}
             yield "output_item.done", {"output_index": index, "item": item}
     if turn.ending.label:
         response = body(turn, request)
@@ -126,13 +140,13 @@ def _item(call: Call, turn: Turn) -> Json:
     else:
         status = "in_progress" if turn.ending.label == "blank" else "incomplete"
     return {
-        "id": f"fc_{call.id}",
-        "type": "function_call",
+        "id": f"{'ctc' if call.freeform else 'fc'}_{call.id}",
+        "type": "custom_tool_call" if call.freeform else "function_call",
         "call_id": call.id,
         "name": call.name,
-        "arguments": call.text,
+        "input" if call.freeform else "arguments": call.text,
         "status": status,
-    }
+    } | ({"namespace": call.namespace} if call.namespace else {})
 
 
 def _message(turn: Turn) -> Json:

@@ -35,5 +35,4 @@ async def run(trial: Trial) -> Result:
         response = await agent.run(trial.prompt)
     else:
         response = await agent.run(trial.prompt, stream=True).get_final_response()
-    normal = response.finish_reason in ("stop", "tool_calls")
-    return Result(response.text, status="" if normal else response.finish_reason)
+    return Result(response.text, returned=response)

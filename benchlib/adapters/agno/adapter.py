@@ -30,8 +30,7 @@ def run(trial: Trial) -> Result:
     agent = Agent(model=model_for(trial), tools=[trial.tool])
     if trial.style == "run":
         output = agent.run(trial.prompt)
-        return Result(output.content, status=output.status.value)
+        return Result(output.content, returned=output)
     events = list(agent.run(trial.prompt, stream=True))
     answer = "".join(event.content or "" for event in events if event.event == RunEvent.run_content)
-    errors = [f"{event.event}: {event.content}" for event in events if event.event == RunEvent.run_error]
-    return Result(answer, status=" ".join(errors))
+    return Result(answer, returned=events)

@@ -11,10 +11,7 @@ export async function run(trial) {
     tools: { [name]: tool({ description, inputSchema: schema(z), execute }) },
     stopWhen: stepCountIs(5),
   };
-  // A stream reports a failed run to onError instead of throwing.
-  const errors = [];
-  const onError = ({ error }) => errors.push(error?.message ?? JSON.stringify(error));
-  const result = trial.style === "generate" ? await generateText(call) : streamText({ ...call, onError });
+  const result = trial.style === "generate" ? await generateText(call) : streamText(call);
   const answer = await result.text;
-  return { answer, status: [await result.finishReason, ...errors].join(": ") };
+  return { answer, returned: { finishReason: await result.finishReason, steps: await result.steps } };
 }

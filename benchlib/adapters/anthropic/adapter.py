@@ -13,4 +13,4 @@ def run(trial: Trial) -> Result:
             **trial.settings,
         ).until_done()
     text = "".join(block.text for block in message.content if block.type == "text")
-    return Result(text, status=message.stop_reason)
+    return Result(text, returned=message)

@@ -20,4 +20,4 @@ def client_for(trial: Trial) -> Any:
 async def run(trial: Trial) -> Result:
     agent = AssistantAgent("writer", client_for(trial), tools=[trial.tool], **trial.settings)
     result = await agent.run(task=trial.prompt)
-    return Result(result.messages[-1].to_text(), status=result.stop_reason)
+    return Result(result.messages[-1].to_text(), returned=result)

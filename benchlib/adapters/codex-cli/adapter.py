@@ -1,18 +1,28 @@
+import json
 import tempfile
 
 from harness import Result, Trial
 
+# Unless it is asked to, it keeps a server's tools back until the model searches for them.
+OFFERED = {"required": True, "omit_tools_from": ["deferred"]}
+
 
 def run(trial: Trial) -> Result:
+    servers = "\n".join(
+        f"mcp_servers.{name}.{key} = {json.dumps(value)}"
+        for name, server in trial.mcp_servers().items()
+        for key, value in (server | OFFERED).items()
+    )
     trial.configure(
         ".codex/config.toml",
         f"""
-        model = "bench-model"
+        model = "gpt-5.5"
         model_provider = "bench"
         check_for_update_on_startup = false
         analytics.enabled = false
         feedback.enabled = false
         features.plugins = false  # it fetches their catalogue at start-up
+        {servers}
 
         [model_providers.bench]
         name = "bench"

@@ -31,4 +31,4 @@ def run(trial: Trial) -> Result:
     )
     task = Task(description=trial.prompt, expected_output="A short confirmation.", agent=agent)
     output = Crew(agents=[agent], tasks=[task]).kickoff()
-    return Result(output.raw, status="has_tool_failures" if output.has_tool_failures else "")
+    return Result(output.raw, returned=output)

@@ -25,4 +25,4 @@ async def run(trial: Trial, lm_class: type[dspy.LM] = dspy.LM) -> Result:
             prediction = await asyncio.to_thread(agent, question=trial.prompt)
         else:
             *_, prediction = [item async for item in dspy.streamify(agent)(question=trial.prompt)]
-    return Result(prediction.answer, status=prediction.termination_reason)
+    return Result(prediction.answer, returned=prediction.toDict())

@@ -6,6 +6,7 @@ def run(trial: Trial) -> Result:
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "privacy": {"usageStatisticsEnabled": False},
         "general": {"enableAutoUpdate": False},
+        "mcpServers": {name: server | {"trust": True} for name, server in trial.mcp_servers().items()},
     }
     trial.configure(".gemini/settings.json", settings)
     env = {"GOOGLE_GEMINI_BASE_URL": trial.base_url, "GEMINI_API_KEY": trial.api_key}

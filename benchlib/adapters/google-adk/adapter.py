@@ -33,4 +33,4 @@ async def run(trial: Trial) -> Result:
     events = await runner.run_debug(trial.prompt, run_config=RunConfig(streaming_mode=mode), quiet=True)
     final = [event.content for event in events if event.is_final_response() and event.content]
     answer = "".join(part.text or "" for content in final for part in content.parts or ())
-    return Result(answer, status=" ".join(dict.fromkeys(e.error_code for e in events if e.error_code)))
+    return Result(answer, returned=events)

@@ -36,4 +36,6 @@ def run(trial: Trial) -> Result:
     callback = (lambda chunk: None) if trial.style == "stream" else None
     agent = Agent(chat_generator=generator_for(trial), tools=[tool(trial.tool)])
     result = agent.run(messages=[ChatMessage.from_user(trial.prompt)], streaming_callback=callback)
-    return Result(result["last_message"].text, status=result["exit_reason"])
+    # A message keeps its data behind properties.
+    messages = [{"meta": one.meta, "tool_call_results": one.tool_call_results} for one in result["messages"]]
+    return Result(result["last_message"].text, returned=result | {"messages": messages})

@@ -1,15 +1,19 @@
+from typing import Any
+
 from harness import Result, Trial
 
 
 def run(trial: Trial) -> Result:
-    model = {"provider": "custom", "default": "bench-model", "context_length": 128_000}
-    config = {
+    model = {"provider": "custom", "default": "gpt-4o", "context_length": 128_000}
+    config: dict[str, Any] = {
         "model": model | {"base_url": trial.base_url, "api_key": trial.api_key},
         "agent": {"api_max_retries": trial.settings["api_max_retries"]},
+        "mcp_servers": trial.mcp_servers(),
         # Each of these downloads something.
         "security": {"tirith_enabled": False, "allow_lazy_installs": False},
         "model_catalog": {"enabled": False},
     }
     trial.configure(".hermes/config.yaml", config)
     env = {"HERMES_STREAM_RETRIES": str(trial.settings["stream_retries"])}
-    return trial.execute("hermes", "--toolsets", "file,terminal", "-z", trial.prompt, env=env)
+    toolsets = ",".join(["file", "terminal", *config["mcp_servers"]])
+    return trial.execute("hermes", "--toolsets", toolsets, "-z", trial.prompt, env=env)

@@ -22,6 +22,5 @@ export async function consume(agent, { style, prompt }, watch = (events) => even
   const hints = [];
   const input = { messages: [{ role: "user", content: prompt }] };
   const state = await styles[style.replace("-streamed", "")](agent, input, hints, watch);
-  const last = state.messages.at(-1);
-  return { answer: last.text, hints: [...hints, ...(last.invalid_tool_calls ?? []).map(() => "invalid_tool_calls")] };
+  return { answer: state.messages.at(-1).text, hints, returned: state };
 }

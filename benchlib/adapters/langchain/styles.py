@@ -33,7 +33,4 @@ async def arun_graph(graph: Any, trial: Trial) -> Result:
 
 
 def _result(state: dict[str, Any]) -> Result:
-    last = state["messages"][-1]
-    hints = ["invalid_tool_calls" for _ in getattr(last, "invalid_tool_calls", ())]
-    reason = last.response_metadata.get("normalized_finish_reason", "stop")
-    return Result(last.text, hints=hints if reason == "stop" else [*hints, f"finish reason: {reason}"])
+    return Result(state["messages"][-1].text, returned=state)

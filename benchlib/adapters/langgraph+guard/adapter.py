@@ -23,4 +23,5 @@ def run(trial: Trial) -> Result:
     graph = StateGraph(MessagesState).add_node(call_model).add_node(ToolNode([trial.tool]))
     graph.add_edge(START, "call_model").add_edge("tools", "call_model")
     graph.add_conditional_edges("call_model", tools_condition)
-    return Result(graph.compile().invoke({"messages": [("user", trial.prompt)]})["messages"][-1].text)
+    state = graph.compile().invoke({"messages": [("user", trial.prompt)]})
+    return Result(state["messages"][-1].text, returned=state)

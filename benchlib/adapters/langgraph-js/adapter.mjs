@@ -16,6 +16,6 @@ export async function run(trial, build = createReactAgent) {
   });
   const { name, description, schema, run } = trial.tool;
   const agent = build({ llm, tools: [tool(run, { name, description, schema: schema(z) })] });
-  const last = (await agent.invoke({ messages: [{ role: "user", content: trial.prompt }] })).messages.at(-1);
-  return { answer: last.text, hints: last.invalid_tool_calls?.map(() => "invalid_tool_calls") };
+  const state = await agent.invoke({ messages: [{ role: "user", content: trial.prompt }] });
+  return { answer: state.messages.at(-1).text, returned: state };
 }

@@ -13,5 +13,5 @@ def run(trial: Trial) -> Result:
         **trial.settings,
     )
     agent = create_react_agent(model, [trial.tool])
-    last = agent.invoke({"messages": [("user", trial.prompt)]})["messages"][-1]
-    return Result(last.text, hints=["invalid_tool_calls" for _ in getattr(last, "invalid_tool_calls", ())])
+    state = agent.invoke({"messages": [("user", trial.prompt)]})
+    return Result(state["messages"][-1].text, returned=state)

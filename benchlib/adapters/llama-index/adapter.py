@@ -30,4 +30,5 @@ def build_llm(trial: Trial) -> LLM:
 
 async def run(trial: Trial, agent_class: type[FunctionAgent] = FunctionAgent) -> Result:
     agent = agent_class(tools=[trial.tool], llm=build_llm(trial), streaming=trial.style == "stream")
-    return Result(str(await agent.run(trial.prompt)))
+    output = await agent.run(trial.prompt)
+    return Result(str(output), returned=output)

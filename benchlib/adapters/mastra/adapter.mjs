@@ -17,6 +17,6 @@ export async function run(trial) {
     tools: { [id]: createTool({ id, description, inputSchema: schema(z), execute }) },
   });
   const result = await agent[trial.style](trial.prompt);
-  const { text, finishReason, error } = trial.style === "stream" ? await result.getFullOutput() : result;
-  return { answer: text, status: [finishReason, error?.message].filter(Boolean).join(": ") };
+  const output = trial.style === "stream" ? await result.getFullOutput() : result;
+  return { answer: output.text, returned: output };
 }

@@ -28,7 +28,7 @@ async def build_tool(config: ToolConfig, builder: Builder) -> AsyncIterator[Func
 discover_and_register_plugins(PluginTypes.CONFIG_OBJECT)
 
 
-async def run(trial: Trial, **llm_options: object) -> Result:
+async def run(trial: Trial, agent: str = "tool_calling_agent", **llm_options: object) -> Result:
     llm = {
         "_type": "openai",
         "model_name": "gpt-4o-mini",
@@ -39,6 +39,6 @@ async def run(trial: Trial, **llm_options: object) -> Result:
     config = Config(
         llms={"model": llm | api | trial.settings | llm_options},
         functions={trial.tool.__name__: ToolConfig(tool=trial.tool)},
-        workflow={"_type": "tool_calling_agent", "llm_name": "model", "tool_names": [trial.tool.__name__]},
+        workflow={"_type": agent, "llm_name": "model", "tool_names": [trial.tool.__name__]},
     )
     return Result(await run_workflow(config=config, prompt=trial.prompt))

@@ -18,5 +18,5 @@ export async function run(trial) {
     for await (const _ of result);
     await result.completed;
   }
-  return { answer: result.finalOutput };
+  return { answer: result.finalOutput, returned: { newItems: result.newItems, rawResponses: result.rawResponses } };
 }

@@ -15,8 +15,9 @@ async def run_with(client: AsyncOpenAI, trial: Trial) -> Result:
         model = MODELS[trial.wire]("gpt-4o-mini", client)
         agent = Agent(name="writer", model=model, tools=[function_tool(trial.tool)])
         if trial.style == "run":
-            return Result((await Runner.run(agent, trial.prompt)).final_output)
-        result = Runner.run_streamed(agent, trial.prompt)
-        async for _ in result.stream_events():
-            pass
-        return Result(result.final_output)
+            result = await Runner.run(agent, trial.prompt)
+        else:
+            result = Runner.run_streamed(agent, trial.prompt)
+            async for _ in result.stream_events():
+                pass
+        return Result(result.final_output, returned=result)

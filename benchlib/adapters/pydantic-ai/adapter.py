@@ -32,9 +32,11 @@ def build_model(trial: Trial) -> Model:
 async def run(trial: Trial, **options: object) -> Result:
     agent = Agent(build_model(trial), tools=[trial.tool], model_settings=trial.settings, **options)
     if trial.style.startswith("run"):
-        return Result((await agent.run(trial.prompt)).output)
-    if trial.style == "stream":
-        async with agent.run_stream(trial.prompt) as response:
-            return Result(await response.get_output())
-    async with agent.run_stream_events(trial.prompt) as events:
-        return Result([event async for event in events][-1].result.output)
+        result = await agent.run(trial.prompt)
+    elif trial.style == "stream":
+        async with agent.run_stream(trial.prompt) as result:
+            return Result(await result.get_output(), returned={"all_messages()": result.all_messages()})
+    else:
+        async with agent.run_stream_events(trial.prompt) as events:
+            result = [event async for event in events][-1].result
+    return Result(result.output, returned={"all_messages()": result.all_messages()})

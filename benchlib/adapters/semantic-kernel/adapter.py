@@ -42,8 +42,10 @@ async def ask(trial: Trial) -> Result:
     else:
         agent = ChatCompletionAgent(service=service, kernel=kernel)
     if trial.style == "invoke":
-        return Result((await agent.get_response(trial.prompt)).message.content)
-    return Result("".join([item.message.content async for item in agent.invoke_stream(trial.prompt)]))
+        response = await agent.get_response(trial.prompt)
+        return Result(response.message.content, returned=response)
+    items = [item async for item in agent.invoke_stream(trial.prompt)]
+    return Result("".join(item.message.content for item in items), returned=items)
 
 
 def run(trial: Trial) -> Any:

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
-from smolagents import AgentToolCallError, ChatMessage, OpenAIModel, ToolCallingAgent, tool
+from smolagents import AgentToolCallError, ChatMessage, ToolCallingAgent
 
+import base
 from harness import Result, Trial
 
 
@@ -17,6 +18,4 @@ class CheckedAgent(ToolCallingAgent):
 
 
 def run(trial: Trial) -> Result:
-    model = OpenAIModel("gpt-4o-mini", api_base=trial.base_url, api_key=trial.api_key)
-    agent = CheckedAgent([tool(trial.tool)], model, verbosity_level=-1, **trial.settings)
-    return Result(agent.run(trial.prompt))
+    return base.run(trial, CheckedAgent)

@@ -1,9 +1,10 @@
-from smolagents import OpenAIModel, ToolCallingAgent, tool
+from smolagents import MultiStepAgent, OpenAIModel, ToolCallingAgent, tool
 
 from harness import Result, Trial
 
 
-def run(trial: Trial) -> Result:
+def run(trial: Trial, agent_class: type[MultiStepAgent] = ToolCallingAgent) -> Result:
     model = OpenAIModel("gpt-4o-mini", api_base=trial.base_url, api_key=trial.api_key)
-    agent = ToolCallingAgent([tool(trial.tool)], model, verbosity_level=-1, **trial.settings)
-    return Result(agent.run(trial.prompt))
+    agent = agent_class([tool(trial.tool)], model, verbosity_level=-1, **trial.settings)
+    result = agent.run(trial.prompt, return_full_result=True)
+    return Result(result.output, returned=result)

@@ -35,4 +35,4 @@ def build_model(trial: Trial) -> Model:
 def run(trial: Trial) -> Result:
     retries = ModelRetryStrategy(initial_delay=trial.settings["initial_delay"])
     result = Agent(build_model(trial), tools=[tool(trial.tool)], retry_strategy=retries)(trial.prompt)
-    return Result(str(result).strip(), status=result.stop_reason)
+    return Result(str(result).strip(), returned=result)

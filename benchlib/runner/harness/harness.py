@@ -2,7 +2,11 @@
 
 import json
 import os
+import selectors
+import socket
 import subprocess
+import sys
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +25,7 @@ class Result:
     status: object = ""  # the run's own top-level status, if the subject returns one
     exit_code: int | None = None
     hints: list[str] = field(default_factory=list)
+    returned: object = None  # all that the quickstart's call gave back, to be searched for a sign of the cut
 
 
 @dataclass
@@ -74,16 +79,60 @@ class Trial:
             self.note()
             return "There are no reports."
 
+        def run_sql(query: str) -> str:
+            """Run one SQL statement.
+
+            Args:
+                query: The statement.
+            """
+            self.note(query=query)
+            return "The statement has run."
+
+        def add_line(text: str) -> str:
+            """Add a line to the report.
+
+            Args:
+                text: The line.
+            """
+            self.note(text=text)
+            with (self.folder / "report.txt").open("a") as report:
+                print(text, file=report)
+            return "Added."
+
         write_file_with_defaults.__name__ = "write_file"
         write_file_with_defaults.__doc__ = write_file.__doc__
         tools: dict[str, Callable[..., str]] = {
             "file-defaults": write_file_with_defaults,
             "options": prune_reports,
+            "single": run_sql,
             "no-args": list_reports,
+            "code": add_line,
         }
         tool = tools.get(self.shape, write_file)
         tool.__qualname__ = tool.__name__
         return tool
+
+    def mcp_servers(self) -> dict[str, dict[str, Any]]:
+        """For the `options` shape, a stdio server that offers its tool, laid out as most settings files want it."""
+        if self.shape != "options":
+            return {}
+        listener = socket.create_server(("127.0.0.1", 0))
+
+        def serve() -> None:
+            waiting = selectors.DefaultSelector()  # the bench takes a thread that waits here for idle
+            waiting.register(listener, selectors.EVENT_READ)
+            while waiting.select():
+                with listener.accept()[0] as connection:
+                    connection.sendall(self.tool(**json.loads(connection.makefile().readline())).encode())
+
+        threading.Thread(target=serve, daemon=True).start()
+        script = Path(__file__).with_name("mcp_server.py")
+        return {
+            "reports": {
+                "command": sys.executable,
+                "args": ["-IS", str(script), str(listener.getsockname()[1])],
+            }
+        }
 
     def configure(self, name: str, content: str | Mapping[str, Any]) -> Path:
         """Write a settings file under the throw-away HOME. A mapping is written as JSON."""

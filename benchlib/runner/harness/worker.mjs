@@ -6,6 +6,7 @@ import { createInterface } from "node:readline";
 import { setImmediate } from "node:timers/promises";
 import { format } from "node:util";
 
+import { fields } from "./fields.mjs";
 import { unfinished } from "./unfinished.mjs";
 
 // Subjects print freely, so only this function keeps the real standard output.
@@ -32,6 +33,10 @@ function toolFor({ shape, folder, api_key: id }) {
         }),
       run: noting(() => "Pruned."),
     };
+  }
+  if (shape === "single") {
+    const schema = (z) => z.object({ query: z.string() });
+    return { name: "run_sql", description: "Run one SQL statement.", schema, run: noting(() => "The statement has run.") };
   }
   if (shape === "no-args") {
     const run = noting(() => "There are no reports.");
@@ -64,9 +69,10 @@ async function outcome(order, run) {
   const trial = { ...order, baseUrl: order.base_url, apiKey: order.api_key, ownTool: order.own_tool };
   try {
     const result = await adapter.run({ ...trial, tool: toolFor(order) });
-    const { answer, status, hints = [], exit_code } = typeof result === "string" ? { answer: result } : (result ?? {});
+    const given = typeof result === "string" ? { answer: result } : (result ?? {});
+    const { answer, status, hints = [], exit_code, returned } = given;
     if (!Array.isArray(hints)) run.slip = new TypeError("hints must be an array");
-    return { outcome: "returned", answer, status, hints, exit_code };
+    return { outcome: "returned", answer, status, hints, exit_code, fields: fields(returned) };
   } catch (error) {
     run.slip ??= slipIn(error);
     return { outcome: "raised", error: `${error?.name ?? "Error"}: ${error?.message ?? format(error)}`, hints: [] };

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import slips
+from fields import fields
 from unfinished import unfinished
 
 from harness import Broken, Result, Trial
@@ -63,6 +64,7 @@ async def _outcome(adapter: Any, run: _Run, trial: Trial) -> dict[str, Any]:
         "status": str(result.status or ""),
         "exit_code": None if result.exit_code is None else int(result.exit_code),
         "hints": [*map(str, result.hints), *run.logged],
+        "fields": fields(result.returned),
     }
 
 
