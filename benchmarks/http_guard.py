@@ -12,7 +12,7 @@ import statistics
 import sys
 import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cache
 from itertools import cycle, islice, permutations
 from pathlib import Path
@@ -33,6 +33,7 @@ ROUNDS, STREAMS, REQUESTS = 600, 500, 50_000
 SIZES = (10_000, 100_000, 1_000_000, 10_000_000)
 FRAGMENT, LIMIT = 64, 4096
 PAUSE = 0.03  # after the first text, so that no proxy's work on the call is counted against the text
+KEEP_ALIVE = b": keep-alive\n\n"
 TOOLS = [{"type": "function", "function": {"name": "write_file", "parameters": {"type": "object"}}}]
 
 
@@ -78,9 +79,10 @@ async def ask(session: aiohttp.ClientSession, origin: str, prompt: str) -> tuple
     body |= {"stream": True, "stream_options": {"include_usage": True}}
     start, first, pieces = time.perf_counter(), 0.0, []
     async with session.post(f"{origin}/v1/chat/completions", json=body) as reply:
-        async for piece in reply.content.iter_any():
-            first = first or (time.perf_counter() - start) * (b'"content":"' in piece)
-            pieces.append(piece)
+        with suppress(aiohttp.ClientPayloadError):  # callers look at the bytes
+            async for piece in reply.content.iter_any():
+                first = first or (time.perf_counter() - start) * (b'"content":"' in piece)
+                pieces.append(piece)
     return first, time.perf_counter() - start, reply.status, b"".join(pieces)
 
 
@@ -155,9 +157,10 @@ async def over_many_requests(session: aiohttp.ClientSession, origin: str, guard:
 async def at_once(session: aiohttp.ClientSession, origin: str) -> None:
     start = time.perf_counter()
     results = await asyncio.gather(*(ask(session, origin, f"own {number}") for number in range(STREAMS)))
-    for number, (_, _, status, body) in enumerate(results):
+    for number, (*_, body) in enumerate(results):
         whole = b"".join(frames_for("own", str(number)))
-        assert (status == 400 and b"stream " not in body) if number % 2 else body == whole
+        cut_off = b"cut off" in body and b"tool_calls" not in body
+        assert cut_off if number % 2 else body.replace(KEEP_ALIVE, b"") == whole
     print(
         f"{STREAMS} streams open at once, half of them cut, each right: {time.perf_counter() - start:.2f} s\n"
     )
@@ -168,7 +171,7 @@ async def by_size(session: aiohttp.ClientSession, origin: str) -> None:
     for size in SIZES:
         whole = b"".join(frames_for("size", str(size)))
         results = [await ask(session, origin, f"size {size}") for _ in range(3)]
-        assert all(body.replace(b": keep-alive\n\n", b"") == whole for *_, body in results)
+        assert all(body.replace(KEEP_ALIVE, b"") == whole for *_, body in results)
         ms = statistics.median(result[1] for result in results) * 1000
         print(f"| {size / 1e6:g} MB | {len(whole) / 1e6:.2f} MB | {ms:.0f} ms | {ms / size * 1e6:.0f} ms |")
 

@@ -38,8 +38,8 @@ def through(request, pieces, content_type=SSE, close="end"):
             left += door.feed(piece)
         if close == "end":
             left += door.feed(b"", last=True)
-        else:
-            door.interrupted(502, "by a broken connection")
+        elif not door.delivered:
+            raise Refusal(502, "reply_broken", "as the relay does")
     except Refusal as refusal:
         return left + refusal.theirs, refusal
     return left, None

@@ -16,7 +16,7 @@ from aiohttp.test_utils import RawTestServer
 
 from benchlib.cases.case import Case
 from benchlib.cases.endings import ENDINGS
-from benchlib.guards.http_guard import asking, proxy, serving
+from benchlib.guards.http_guard import asking, proxy, relay, serving
 from benchlib.guards.http_guard.refusals import Refusal
 from benchlib.guards.http_guard.upstream import Upstream
 from benchlib.server import shell
@@ -45,7 +45,7 @@ def no_proxies(monkeypatch):
     for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
         monkeypatch.delenv(name, raising=False)
         monkeypatch.delenv(name.upper(), raising=False)
-    monkeypatch.setattr(proxy, "_BREAK_DELAY", 0)
+    monkeypatch.setattr(relay, "_BREAK_DELAY", 0)
 
 
 @asynccontextmanager
@@ -144,6 +144,18 @@ async def test_a_long_call_keeps_the_client_alive_and_is_no_stall():
         status, body, ended = await outcome(client)
     assert (status, ended) == (200, True) and body.startswith(b": keep-alive\n\n" * 3)
     assert body.replace(b": keep-alive\n\n", b"") == WHOLE
+
+
+@run
+async def test_a_reply_that_opens_and_then_thinks_in_silence_is_seen_to_open():
+    opening, heard = b'data: {"choices": [{"delta": {"role": "assistant"}}]}\n\n', asyncio.Event()
+    async with (
+        guarded(opening, lambda *_: heard.wait(), WHOLE, keep_alive=0.05) as (client, _),
+        client.post(CHAT, json=ASK) as reply,
+    ):
+        await reply.content.readuntil(opening)
+        heard.set()
+        assert await reply.read() == WHOLE
 
 
 @run
@@ -280,7 +292,7 @@ async def test_what_is_refused_never_gets_upstream(monkeypatch):
                     "/api/generate",
                 ),
                 *("/v1/batches", "/v1/messages/batches", "/v1beta/models/m:batchGenerateContent"),
-                *("/v1/threads/t/runs", "/v1beta/interactions", "/v2/chat"),
+                *("/v1/threads/t/runs", "/v1beta/interactions", "/v1internal:generateContent", "/v2/chat"),
             ],
             "refused",
         ),

@@ -126,7 +126,10 @@ def test_signs_of_life_change_nothing_that_an_sdk_gives(stage, wire):
     stage.script = ("complete", "none")
     plain, kept_alive = (ask(wire, url, True) for url in (stage.url, stage.restless))
     if wire == "gemini":
-        plain, kept_alive = ([one.candidates for one in side] for side in (plain, kept_alive))
+        plain, kept_alive = (
+            [one.function_calls for one in side if one.function_calls or one.text]
+            for side in (plain, kept_alive)
+        )
     assert plain == kept_alive and "quick" in repr(plain)
 
 

@@ -16,7 +16,7 @@ _WIRES = {
     "responses": r"/responses",
     "anthropic": r"^(?!.*/threads/).*/messages|/anthropic/models/(?!count-tokens)[^/]+:(stream)?rawpredict",
     "bedrock": r"/model/.+/converse(-stream)?",
-    "gemini": r":(stream)?generatecontent",
+    "gemini": r"(?<!/v1internal):(stream)?generatecontent",
     "ollama": r"/api/chat",
 }
 _UNREADABLE = {
@@ -25,7 +25,9 @@ _UNREADABLE = {
     "Ollama's generate": r"/api/generate",
     "a batch": r"/batches|:batchgeneratecontent",
     "an Assistants run": r"/threads/(.+/)?(runs|submit_tool_outputs)",
+    "Gemini Code Assist": r"/v1internal:(stream)?generatecontent",
     "Gemini's Interactions": r"/interactions",
+    "a hosted agent's session": r"/sessions/[^/]+/events|/realtime/calls",
     "a raw prediction": r"(?<!count-tokens):(stream)?rawpredict",
 }
 # These take a whole model request, tools included, and make no call.

@@ -6,7 +6,7 @@ From the first that holds a call or ends the reply, all wait until the reply is 
 
 from . import markup
 from .asking import Asked
-from .judging import cut_off, judge
+from .judging import judge
 from .refusals import BROKEN, FINAL, Refusal, sign_of_life
 from .replies import AWS_EVENTS, JSON_ARRAY, LINES, SSE, Frame, Reader
 
@@ -35,7 +35,7 @@ class Gate:
         if self._size > MAX_BYTES:
             raise Refusal(FINAL, "too_large", f"the reply is over the limit of {MAX_BYTES >> 20} MiB.")
         frames = self._reader.feed(data)
-        self.moved = not all(map(_is_idle, frames)) if frames else not data.isspace()
+        self.moved = not all(map(_is_idle, frames)) if frames else bool(data.strip())
         for frame in frames + self._reader.close() if last else frames:
             self._admit(frame)
         if self.checking and (last or (self._ended and self._holding)):
@@ -44,13 +44,14 @@ class Gate:
             self._harmless, self._holding, self._spoke = len(self._waiting), False, True
         return self._release() if self._spoke or not self.checking else b""
 
-    def interrupted(self, status: int, cause: str) -> None:
-        """The body broke off or stalled. That is no cut if the whole reply and its end marker have left."""
-        if self._holding or not self._ended:
-            raise cut_off(status, "reply_broken", cause)
+    @property
+    def delivered(self) -> bool:
+        """Whether the whole reply and its end marker have left, so that a break or a stall is no cut."""
+        return self._ended and not self._holding
 
     def keep_alive(self) -> bytes:
         """Nothing after the last frame: there Ollama's SDK would read a space as a line."""
+        self._spoke = True  # the status has gone out, so harmless frames have nothing to wait for
         return b"" if self._ended else self._release() or sign_of_life(self.asked.wire, self.framing)
 
     def _release(self) -> bytes:

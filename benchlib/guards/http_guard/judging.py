@@ -5,15 +5,17 @@ from collections import defaultdict
 
 from . import markup
 from .asking import Asked
-from .refusals import BROKEN, FINAL, Refusal
+from .refusals import BROKEN, FINAL, STALLED, Refusal
 from .replies import NORMAL_LABELS, Call, Reading
 
-# A label is a sign because it is not a normal one. These only choose the message, and whether to retry.
+# A label is a sign because it is not a normal one. These choose the message, and whether to retry.
+# They also judge the word that a gateway passes on from the model's provider, whose normal ones cannot be listed.
 _CONTEXT = re.compile("context|model_length", re.IGNORECASE)
 _LIMIT = re.compile("length|max_|limit|incomplete|too_many", re.IGNORECASE)
 _FILTER = re.compile(
     "filter|refusal|safety|guardrail|recitation|block|prohibited|spii|armor|sensitive", re.IGNORECASE
 )
+_FAILURE = re.compile("error|malformed|timeout", re.IGNORECASE)
 _COUNTING_SLACK = 8  # tokens, such as the one that ends a reply, which a server may count past its limit
 
 
@@ -21,6 +23,10 @@ def cut_off(status: int, code: str, cause: str, remedy: str = "Try again.") -> R
     return Refusal(
         status, code, f"the model's reply was cut off {cause}, so no tool call was passed on. {remedy}"
     )
+
+
+def stalled(seconds: float) -> Refusal:
+    return cut_off(STALLED, "reply_broken", f"by a stall of {seconds:g} s")
 
 
 def judge(reading: Reading, asked: Asked) -> Refusal | None:
@@ -41,8 +47,10 @@ def judge(reading: Reading, asked: Asked) -> Refusal | None:
         where = (
             f"at the output limit of {asked.limit} tokens" if asked.limit else "at the server's output limit"
         )
+        if asked.limit and not said.strip() and (reading.count or 0) > asked.limit + _COUNTING_SLACK:
+            where += f", or ran past it to {reading.count}"  # as when a server ignores the limit
         return cut_off(FINAL, "reply_cut", where, "Raise the limit, or ask for the work in smaller parts.")
-    if labels:
+    if labels or _FAILURE.search(said):
         return cut_off(BROKEN, "reply_broken", f"for a reason that is not a normal finish{word}")
     if "unreadable" in reading.events:
         return cut_off(BROKEN, "reply_broken", "or damaged: a part of it cannot be read")

@@ -1,37 +1,27 @@
-"""The sockets: takes a request on loopback, sends it upstream, and passes the reply through a gate."""
+"""The server: takes a request on loopback, and refuses it or sends it upstream."""
 
 import asyncio
 import json
 import logging
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 import aiohttp
 from aiohttp import web
-from multidict import CIMultiDict
 from yarl import URL
 
-from . import asking, signing
-from .gate import MAX_BYTES, STREAMS, Gate
-from .judging import cut_off
-from .refusals import BROKEN, FINAL, STALLED, Refusal
+from . import asking, relay, signing
+from .gate import MAX_BYTES, Gate
+from .judging import stalled
+from .refusals import BROKEN, FINAL, Refusal
 from .upstream import Upstream
 
 STALL_SECONDS = 600.0  # the time limit of OpenAI's and Anthropic's SDKs
 KEEP_ALIVE_SECONDS = 2.0
-# An unstreamed reply that has begun has no way left to name its cause, so it begins as late as it can.
-_UNSTREAMED_PATIENCE = 30
-_BREAK_DELAY = 0.05  # Node's fetch throws away bytes that arrive together with the close
 
 _LOOPBACK = re.compile(r"(localhost\.?|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
-_OF_ONE_CONNECTION = (
-    *("Connection", "Keep-Alive", "Proxy-Authorization", "Proxy-Authenticate", "Proxy-Connection", "TE"),
-    *("Trailer", "Transfer-Encoding", "Upgrade", "Host", "Expect", "HTTP2-Settings"),
-)
-_DECODED = ("gzip", "deflate", "br", "zstd")  # by aiohttp
-_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
 @asynccontextmanager
@@ -102,10 +92,8 @@ class _Proxy:
             return web.Response(status=refusal.status, headers=refusal.headers(wire), body=body)
 
     async def _forward(self, request: web.BaseRequest, route: str) -> web.StreamResponse:
-        headers, authorization = (
-            _passed_on(request.headers, decoded=True),
-            request.headers.get("Authorization", ""),
-        )
+        headers = relay.passed_on(request.headers, decoded=True)
+        authorization = headers.get("Authorization", "")
         target, signed = request.rel_url.raw_path_qs, authorization.startswith(signing.SCHEME)
         url, proxy = self.upstream.locate(target, signing.region_of(authorization) if signed else "")
         if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
@@ -126,8 +114,9 @@ class _Proxy:
         if asked:
             headers["Accept-Encoding"] = "identity"
             self.on_request(asked.checked)
+        timeout = asyncio.timeout(self.stall if asked and asked.checked else None)
         try:
-            async with asyncio.timeout(self.stall if asked and asked.checked else None):
+            async with timeout:
                 reply = await self.session.request(
                     request.method,
                     URL(url, encoded=True),
@@ -137,89 +126,31 @@ class _Proxy:
                     allow_redirects=False,
                     auto_decompress=bool(asked),
                 )
-        except TimeoutError:
-            raise cut_off(STALLED, "reply_broken", self._silence) from None
-        except _NETWORK_ERRORS as error:
-            raise _unreachable(error) from None
+        except relay.NETWORK_ERRORS as error:
+            raise (stalled(self.stall) if timeout.expired() else _unreachable(error)) from None
         async with reply:
-            if asked and reply.status < 300:
-                return await self._guard(request, reply, Gate(asked, reply.headers.get("Content-Type", "")))
-            if asked and reply.status < 400:
+            if not asked:
+                return await relay.untouched(request, reply, False, b"")
+            if reply.status >= 400:
+                return await self._pass_error(request, reply, asked)
+            if reply.status >= 300:
                 reason = "the upstream redirects this request, which would take it past the guard."
                 raise Refusal(FINAL, "redirected", f"{reason} Give the guard the final address.")
-            return await self._pass(request, reply, asked)
+            gate = Gate(asked, reply.headers.get("Content-Type", ""))
+            return await relay.through(gate, request, reply, self.stall, self.keep_alive, self.on_refusal)
 
-    @property
-    def _silence(self) -> str:
-        return f"by a stall of {self.stall:g} s"
-
-    async def _pass(
-        self, request: web.BaseRequest, reply: aiohttp.ClientResponse, asked: asking.Asked | None
+    async def _pass_error(
+        self, request: web.BaseRequest, reply: aiohttp.ClientResponse, asked: asking.Asked
     ) -> web.StreamResponse:
-        response = web.StreamResponse(status=reply.status, headers=_passed_on(reply.headers, bool(asked)))
-        try:
-            first = await reply.content.readany() if asked else b""
-            if asked and asked.added_usage and reply.status in (400, 422) and b"stream_options" in first:
-                self.ask_usage = False
-                reason = (
-                    "the upstream refuses to be asked for its token count, so the guard will no longer ask."
-                )
-                raise Refusal(BROKEN, "no_usage", f"{reason} Try again.")
-            await response.prepare(request)
-            await response.write(first)
-            async for data in reply.content.iter_any():
-                await response.write(data)
-        except _NETWORK_ERRORS:
-            await _break_off(request, response)
-        return response
-
-    async def _guard(
-        self, request: web.BaseRequest, reply: aiohttp.ClientResponse, gate: Gate
-    ) -> web.StreamResponse:
-        headers = _passed_on(reply.headers, decoded=True)
-        headers.popall("Content-Length", None)
-        response = web.StreamResponse(status=reply.status, headers=headers)
-        patience = self.keep_alive * (1 if gate.framing in STREAMS else _UNSTREAMED_PATIENCE)
-        clock = asyncio.get_running_loop().time
-        moved_at = sent_at = clock()
-        try:
-            while True:
-                try:
-                    if not (data := reply.content.read_nowait()):
-                        async with asyncio.timeout_at(moved_at + self.stall if gate.checking else None):
-                            data = await reply.content.readany()
-                except TimeoutError:
-                    gate.interrupted(STALLED, self._silence)
-                    return response
-                except _NETWORK_ERRORS:
-                    if gate.checking:
-                        gate.interrupted(BROKEN, "by a broken connection")
-                    else:
-                        await _break_off(request, response)
-                    return response
-                last = reply.content.at_eof()
-                leaving = gate.feed(data, last)
-                if last and not response.prepared:
-                    return web.Response(status=reply.status, headers=headers, body=leaving)
-                now = clock()
-                moved_at = now if gate.moved else moved_at
-                # Only while the upstream is sending, so that the client's own time limit still sees a stall.
-                if leaving or now - sent_at >= patience:
-                    await response.prepare(request)
-                    await (
-                        response.write_eof(leaving) if last else response.write(leaving or gate.keep_alive())
-                    )
-                    moved_at, sent_at = moved_at + clock() - now, now  # a slow client is no stall
-                if last:
-                    return response
-        except Refusal as refusal:
-            reply.close()
-            if not (response.prepared or (refusal.theirs and gate.framing in STREAMS)):
-                raise
-            self.on_refusal(refusal.message)
-            event = refusal.theirs or refusal.event(gate.asked.wire, gate.framing, gate.frames_sent)
-            await _break_off(request, response, event)
-            return response
+        start = b""
+        if asked.added_usage and reply.status in (400, 422):
+            with suppress(*relay.NETWORK_ERRORS):  # the next read raises it again
+                start = await reply.content.readany()
+        if b"stream_options" in start or b"include_usage" in start:
+            self.ask_usage = False
+            reason = "the upstream refuses to be asked for its token count, so the guard will no longer ask."
+            raise Refusal(BROKEN, "no_usage", f"{reason} Try again.")
+        return await relay.untouched(request, reply, True, start)
 
 
 async def _body_of(request: web.BaseRequest) -> bytes:
@@ -234,27 +165,7 @@ async def _body_of(request: web.BaseRequest) -> bytes:
     raise Refusal(413, "too_large", f"the request is over the limit of {MAX_BYTES >> 20} MiB.")
 
 
-def _passed_on(headers: Mapping[str, str], decoded: bool) -> CIMultiDict[str]:
-    kept = CIMultiDict(headers)
-    for name in (*_OF_ONE_CONNECTION, *kept.get("Connection", "").replace(",", " ").split()):
-        kept.popall(name, None)
-    if decoded and kept.get("Content-Encoding", "").lower() in _DECODED:
-        kept.popall("Content-Encoding")
-        kept.popall("Content-Length", None)
-    return kept
-
-
 def _unreachable(error: Exception) -> Refusal:
     """aiohttp's messages can hold the URL, and so a key. Only those about a connection do not."""
     cause = str(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
     return Refusal(BROKEN, "unreachable", f"the upstream gave no reply ({cause}).")
-
-
-async def _break_off(request: web.BaseRequest, response: web.StreamResponse, last_words: bytes = b"") -> None:
-    """A client that skips an error event still cannot take the reply for whole."""
-    with suppress(ConnectionError):
-        await response.prepare(request)
-        await response.write(last_words)
-        await asyncio.sleep(_BREAK_DELAY)
-    if request.transport:
-        request.transport.close()

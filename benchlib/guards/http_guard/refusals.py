@@ -9,6 +9,10 @@ from .replies import AWS_EVENTS, JSON_ARRAY, LINES, SSE, Json
 # The SDKs retry 408, 409, 429 and 5xx, and no other status.
 FINAL, BROKEN, STALLED = 400, 502, 504
 
+_NO_TEXT = (
+    b'data: {"candidates": [{"content": {"role": "model", "parts": [{"text": ""}]}, "index": 0}]}\r\n\r\n'
+)
+
 
 class Refusal(Exception):
     """Its message goes to the client and the log, so it never holds a key or any text of a body."""
@@ -50,24 +54,25 @@ class Refusal(Exception):
             return _aws_frame("exception", kind, body)
         if framing == JSON_ARRAY:
             return (b"," if frames_sent else b"[") + json.dumps(body).encode()
-        if framing != SSE:
+        if framing != SSE or wire == "gemini":  # whose errors have no "data:" before them
             return json.dumps(body).encode() + b"\n"
         if wire == "responses":
             # Clients each know one of three shapes: flat, nested, or a failed response with a listed code.
             error = {"code": "server_error" if self.retry else "invalid_prompt", "message": self.message}
             failed = {"object": "response", "status": "failed", "output": [], "error": error}
-            return _named(body["error"] | body | {"type": "error", "sequence_number": frames_sent}) + _named(
-                {"type": "response.failed", "sequence_number": frames_sent + 1, "response": failed}
-            )
+            nested = body["error"] | error
+            first = nested | {"type": "error", "sequence_number": frames_sent, "error": nested}
+            second = {"type": "response.failed", "sequence_number": frames_sent + 1, "response": failed}
+            return _named(first) + _named(second)
         return _named(body) if wire == "anthropic" else f"data: {json.dumps(body)}\n\n".encode()
 
 
 def sign_of_life(wire: str, framing: str) -> bytes:
-    """Bytes that the wire's clients skip. Google's SDK fails on a comment, and Ollama's on a blank line."""
+    """Bytes that change nothing for a client. A blank line fails in Ollama's SDK, and a comment in Google's."""
     if framing == AWS_EVENTS:
         return _aws_frame("event", "ping", {})
     if framing == SSE:
-        return {"anthropic": _named({"type": "ping"}), "gemini": b"\n\n"}.get(wire, b": keep-alive\n\n")
+        return {"anthropic": _named({"type": "ping"}), "gemini": _NO_TEXT}.get(wire, b": keep-alive\n\n")
     return b" " if framing == LINES else b"\n"
 
 

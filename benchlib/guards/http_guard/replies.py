@@ -162,9 +162,10 @@ class Reader:
                     events += self._interpret(self.reading, message)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError, struct.error):
             events.append("unreadable")
+        so_far = self.reading.events
         for event in events:
-            if self.reading.events[-1:] != [event]:
-                self.reading.events.append(event)
+            if not so_far or so_far[-1] != event:
+                so_far.append(event)
         return Frame(raw, tuple(events), messages, self.reading.texts[spoken:])
 
 
@@ -179,14 +180,27 @@ def read(wire: str, content_type: str, body: bytes) -> Reading:
 
 _DONE: Json = {"[DONE]": True}
 _BLANK_LINE = re.compile(rb"\r?\n\r?\n|\r\r")
+_OBJECT_START = re.compile(rb"(?:event: [\w.]+\n)?data: (?=\{)")  # nearly every event is this and one line
+_parse = json.JSONDecoder().raw_decode
 
 
 def _event_end(unread: bytearray, searched: int) -> int:
-    match = _BLANK_LINE.search(unread, max(searched - 3, 0))
+    start = max(searched - 3, 0) if searched else 0
+    # Without carriage returns, `find` does this many times faster than the pattern.
+    while (newline := unread.find(b"\n", start)) >= 0 and unread.find(b"\r", start, newline + 2) < 0:
+        start = newline + 1
+        if unread.startswith(b"\n", start):
+            return start + 1
+    match = _BLANK_LINE.search(unread, start)
     return match.end() if match else 0
 
 
 def _event_messages(raw: bytes) -> list[Json]:
+    if (usual := _OBJECT_START.match(raw)) and raw.find(b"\n", usual.end()) == len(raw) - 2:
+        text = raw[usual.end() : -2].decode()
+        message, end = _parse(text)
+        if end == len(text) and raw.endswith(b"\n"):
+            return [message]
     lines = raw.removeprefix(BOM_UTF8).splitlines()
     lines = [line for line in lines if not line.startswith((b":", b"event:", b"id:", b"retry:"))]
     data = b"\n".join(line.removeprefix(b"data:") for line in lines).strip()  # Gemini's errors have no prefix
@@ -275,7 +289,7 @@ def _think(thought: Any) -> Iterator[Event]:
 
 
 def _call(reading: Reading, place: object, name: Any = "", arguments: Any = "") -> Iterator[Event]:
-    call = reading.calls.setdefault(place, Call())
+    call = reading.calls.get(place) or reading.calls.setdefault(place, Call())
     call.name = call.name or str(name or "")
     if arguments is not None:
         call.fragments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
@@ -316,7 +330,8 @@ def _note_usage(reading: Reading, usage: Json | None, prompt: str, *output: str)
 
 
 def _chat(reading: Reading, message: Json) -> Iterator[Event]:
-    _note_usage(reading, message.get("usage"), "prompt_tokens", "completion_tokens")
+    if usage := message.get("usage"):
+        _note_usage(reading, usage, "prompt_tokens", "completion_tokens")
     for choice in message.get("choices") or ():
         said, number = choice.get("delta") or choice.get("message") or {}, choice.get("index") or 0
         if said.get("reasoning_content") or said.get("reasoning") or said.get("reasoning_details"):

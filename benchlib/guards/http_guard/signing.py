@@ -4,6 +4,7 @@ import hmac
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from .refusals import FINAL, Refusal
@@ -63,6 +64,8 @@ def sign_again(sent: Signed, url: str, body: bytes) -> dict[str, str]:
             "`aws configure export-credentials --format env` does"
         )
     kept = {name: value for name, value in signed.items() if name.startswith(("x-amz", "content-type"))}
+    if "x-amz-content-sha256" in kept:  # the guard may have asked for usage
+        kept["x-amz-content-sha256"] = sha256(body).hexdigest()
     request = AWSRequest(sent.method, url, kept, body)
     SigV4Auth(credentials, theirs["service"], theirs["region"]).add_auth(request)
     return dict(request.headers.items())
