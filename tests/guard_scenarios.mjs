@@ -5,11 +5,19 @@ import { writeFileSync } from "node:fs";
 import { inspect } from "node:util";
 
 import { CallbackManager } from "@langchain/core/callbacks/manager";
-import { AIMessage } from "@langchain/core/messages";
-import { MemorySaver } from "@langchain/langgraph";
+import { AIMessage, AIMessageChunk } from "@langchain/core/messages";
+import { ChatPromptTemplate } from "@langchain/core/prompts";
+import { MemorySaver, MessagesAnnotation, START, StateGraph } from "@langchain/langgraph";
 import { ChatOpenAI } from "@langchain/openai";
 import { createDeepAgent, GENERAL_PURPOSE_SUBAGENT } from "deepagents";
-import { createAgent, createMiddleware, providerStrategy, tool, toolStrategy } from "langchain";
+import {
+  createAgent,
+  createMiddleware,
+  modelFallbackMiddleware,
+  providerStrategy,
+  tool,
+  toolStrategy,
+} from "langchain";
 import { z } from "zod";
 
 import { CutoffError, cutoffGuard } from "./cutoff_guard.mjs";
@@ -25,23 +33,30 @@ const QUESTION = { messages: [{ role: "user", content: "Save it." }] };
 const WHOLE = { calls: [["save", '{"text": "whole"}']], finish: "tool_calls" };
 const CUT = { calls: [["save", '{"text": "SECRET']], finish: "length" };
 const MISLABELLED = { ...CUT, finish: "tool_calls" };
+// With `streaming: true`, ChatOpenAI would also download a tokenizer.
+const STREAMING = { callbacks: [{ lc_prefer_streaming: true }] };
 const DONE = { text: "Done.", finish: "stop" };
 
-// `pause` is awaited before a stream's last frame, and `breaks` is thrown in its place.
-function respond({ text = "", calls = [], finish, status, pause, breaks }, streamed) {
+// `pause` is awaited before a stream's last frame, and `breaks` is thrown in its place. A call may be
+// sent as `deltas`, one frame each.
+function respond({ text = "", calls = [], deltas = [], finish, count = 1, reasoning, status, pause, breaks }, streamed) {
   if (status) return Response.json({ error: { message: "Refused." } }, { status });
   const id = crypto.randomUUID();
   const tool_calls = calls.map(([name, args], index) => {
     return { index, id: `${id}-${index}`, type: "function", function: { name, arguments: args } };
   });
   const message = { role: "assistant", content: text, ...(calls.length && { tool_calls }) };
-  if (!streamed) return Response.json({ id, choices: [{ index: 0, message, finish_reason: finish }] });
-  const frame = (choice) => Buffer.from(`data: ${JSON.stringify({ id, choices: [{ index: 0, ...choice }] })}\n\n`);
+  const usage = { prompt_tokens: 10, completion_tokens: count, total_tokens: 10 + count };
+  usage.completion_tokens_details = { reasoning_tokens: reasoning };
+  if (!streamed) return Response.json({ id, usage, choices: [{ index: 0, message, finish_reason: finish }] });
+  const frame = (choice, more) =>
+    Buffer.from(`data: ${JSON.stringify({ id, choices: [{ index: 0, ...choice }], ...more })}\n\n`);
   async function* frames() {
     yield frame({ delta: message });
+    for (const delta of deltas) yield frame({ delta: { tool_calls: [delta] } });
     await pause;
     if (breaks) throw breaks;
-    yield frame({ delta: {}, finish_reason: finish });
+    yield frame({ delta: {}, finish_reason: finish }, { usage });
   }
   return new Response(ReadableStream.from(frames()), { headers: { "content-type": "text/event-stream" } });
 }
@@ -60,7 +75,8 @@ function rig(replies, { guard = cutoffGuard(), inner = [], create = createAgent,
   const schema = z.object({ text: z.string().default("default") });
   const tools = [tool(({ text }) => `Saved ${saved.push(text)}.`, { name: "save", description: "Save.", schema })];
   const agent = create({ model, tools, middleware: [guard, ...inner], ...options });
-  return { agent, model, requests, saved, ask: (style, prompt = "Save it.") => consume(agent, { style, prompt }) };
+  const ask = (style, prompt = "Save it.") => consume(agent, { style, prompt });
+  return { agent, model, tools, requests, saved, ask };
 }
 
 const failure = (promise) =>
@@ -103,7 +119,7 @@ scenario("retries are bounded, and the error holds no argument text", async () =
       const { ask, requests, saved } = rig([reply], { guard: cutoffGuard({ retries }) });
       const error = await failure(ask("tokens"));
       assert.equal(error.name, "CutoffError");
-      assert.deepEqual({ ...CutoffError.find(error) }, { name: "CutoffError", reason, attempts: retries + 1 });
+      assert.deepEqual([CutoffError.find(error).reason, CutoffError.find(error).attempts], [reason, retries + 1]);
       assert.deepEqual([requests.length, saved], [retries + 1, []]);
       assert.doesNotMatch(inspect(error, { depth: null, showHidden: true }), /SECRET/);
     }
@@ -119,18 +135,126 @@ scenario("a whole call beside a cut one waits for the retry", async () => {
   }
 });
 
-scenario("an answer in words is left alone, however it ends", async () => {
-  for (const style of STYLES) {
-    for (const reply of [
-      { text: "It was", finish: "length" },
-      { text: "I", finish: "content_filter" },
-      { text: "So" },
-    ]) {
-      const { ask, requests } = rig([reply]);
-      assert.deepEqual([(await ask(style)).answer, requests.length], [reply.text, 1]);
+scenario("words are cut only where a call could follow", async () => {
+  for (const [finish, reason, styles] of [
+    ["length", "limit", STYLES],
+    ["content_filter", "filter", STYLES],
+    [undefined, "broken", STREAMED],
+  ]) {
+    const reply = { text: "I will", finish };
+    for (const style of styles) {
+      assert.equal(CutoffError.find(await failure(rig([reply]).ask(style))).reason, reason);
+      assert.equal((await rig([reply], { tools: [] }).ask(style)).answer, "I will");
     }
-    assert.equal((await rig([{ finish: "stop" }]).ask(style)).answer, "");
   }
+  for (const style of STYLES) assert.equal((await rig([{ finish: "stop" }]).ask(style)).answer, "");
+});
+
+scenario("each provider's normal finish passes", async () => {
+  for (const finish of ["stop", "STOP", "function_call", "end_turn", "COMPLETE", "TOOL_CALL", "eos", "eos_token"]) {
+    for (const style of STYLES) {
+      const { ask, saved } = rig([{ ...WHOLE, finish }, DONE]);
+      await ask(style);
+      assert.deepEqual(saved, ["whole"]);
+    }
+  }
+});
+
+scenario("an unknown finish is a cut until it is listed", async () => {
+  for (const finish of ["server_timeout", "stopped_early"]) {
+    for (const style of STYLES) {
+      const refused = rig([{ ...WHOLE, finish }]);
+      assert.match((await failure(refused.ask(style))).message, new RegExp(finish));
+      const listed = rig([{ ...WHOLE, finish }, DONE], { guard: cutoffGuard({ normalFinishes: [finish] }) });
+      await listed.ask(style);
+      assert.deepEqual([refused.saved, listed.saved], [[], ["whole"]]);
+    }
+  }
+});
+
+scenario("the count must be under the limit", async () => {
+  // A reasoning model's limit goes under another name.
+  for (const modelOptions of [{ maxTokens: 100 }, { maxTokens: 100, model: "o3" }]) {
+    for (const style of STYLES) {
+      for (const reply of [WHOLE, { finish: "stop" }, { text: '<tool_call>{"name": "sa', finish: "stop" }]) {
+        const { ask, saved } = rig([{ ...reply, count: 100 }], { modelOptions, guard: cutoffGuard({ retries: 0 }) });
+        assert.deepEqual([CutoffError.find(await failure(ask(style))).reason, saved], ["limit", []]);
+      }
+      const replies = [{ ...WHOLE, count: 99 }, { ...WHOLE, count: 500, reasoning: 450 }, DONE];
+      const { ask, saved } = rig(replies, { modelOptions });
+      await ask(style);
+      assert.deepEqual(saved, ["whole", "whole"]);
+    }
+  }
+});
+
+scenario("a cut call sent as text needs no other sign", async () => {
+  const text = '<tool_call>{"name": "save", "arguments": {"text": "}}';
+  assert.equal(CutoffError.find(await failure(rig([{ ...DONE, text }]).ask("tokens"))).reason, "arguments");
+  const answer = `Write ${text}"}} to call it.`;
+  assert.equal((await rig([{ ...DONE, text: answer }]).ask("tokens")).answer, answer);
+});
+
+scenario("fragments that each have a new id are one call", async () => {
+  const scattered = (...pieces) => ({
+    finish: "tool_calls",
+    deltas: pieces.map((text, place) => {
+      return { index: 0, id: `call-${place}`, function: { name: place ? undefined : "save", arguments: text } };
+    }),
+  });
+  for (const style of STREAMED) {
+    const { ask, saved } = rig([scattered("", '{"text": ', '"SEC'), scattered("", '{"text": ', '"a\\nb"}'), DONE]);
+    await ask(style);
+    assert.deepEqual(saved, ["a\nb"]);
+  }
+});
+
+scenario("a fallback sees a cut in either order", async () => {
+  for (const style of STYLES) {
+    for (const order of ["slice", "toReversed"]) {
+      const middleware = [cutoffGuard({ retries: 0 }), modelFallbackMiddleware(rig([WHOLE, DONE]).model)][order]();
+      const { ask, saved } = rig([MISLABELLED], { middleware });
+      await ask(style);
+      assert.deepEqual(saved, ["whole"]);
+    }
+  }
+});
+
+scenario("a chain takes its own input, and no later step gets a cut reply", async () => {
+  for (const [template, input, told] of [
+    [["user", "Save {what}."], { what: "it" }, false],
+    [["placeholder", "{messages}"], QUESTION, true],
+  ]) {
+    const { model, tools, requests } = rig([MISLABELLED, WHOLE], { modelOptions: STREAMING });
+    const seen = [];
+    const prompt = ChatPromptTemplate.fromMessages([template]);
+    const chain = prompt.pipe(model.bindTools(tools)).pipe((reply) => seen.push(reply.tool_calls[0].args));
+    assert.deepEqual([await cutoffGuard().invoke(chain, input), seen], [1, [{ text: "whole" }]]);
+    assert.equal(requests[1].messages.at(-1).content.includes("cut off"), told);
+  }
+});
+
+scenario("withStructuredOutput is never cut", async () => {
+  const schema = { type: "object", properties: { text: { type: "string" } } };
+  for (const method of ["functionCalling", "jsonMode", "jsonSchema"]) {
+    for (const streaming of [false, true]) {
+      const reply = (text, finish) =>
+        method === "functionCalling" ? { calls: [["A", text]], finish } : { text, finish };
+      const replies = [reply('{"text": "SECRET', "length"), reply('{"text": "whole"}', "stop")];
+      // Unstreamed, OpenAI's SDK parses a schema's text itself, and throws.
+      if (streaming || method !== "jsonSchema") replies.unshift(reply('{"text": "SECRET', "stop"));
+      const { model, requests } = rig(replies, { modelOptions: streaming && STREAMING });
+      const chain = model.withStructuredOutput(schema, { method, name: "A" });
+      assert.deepEqual(await cutoffGuard().invoke(chain, "Answer."), { text: "whole" });
+      assert.equal(!!requests[0].stream, streaming);
+    }
+  }
+});
+
+scenario("a runnable that has run a tool is not run again", async () => {
+  const { agent, saved } = rig([WHOLE, CUT, WHOLE, DONE], { middleware: [] });
+  const error = await failure(cutoffGuard().invoke(agent, QUESTION));
+  assert.deepEqual([error.attempts, saved], [1, ["whole"]]);
 });
 
 scenario("words before a cut call do not excuse it", async () => {
@@ -178,7 +302,7 @@ scenario("errors that are not cuts pass through untouched", async () => {
       assert.deepEqual([(await failure(ask(style))).status, requests.length], [status, 1]);
     }
   }
-  const { ask, requests } = rig([{ text: "It was", breaks: new TypeError("terminated") }]);
+  const { ask, requests } = rig([{ text: "It was", breaks: new TypeError("terminated") }], { tools: [] });
   assert.deepEqual([(await failure(ask("tokens"))).message, requests.length], ["terminated", 1]);
 });
 
@@ -269,6 +393,14 @@ scenario("middleware that rebuilds the message does not hide a cut", async () =>
   assert.deepEqual(saved, ["whole"]);
 });
 
+scenario("middleware that copies a whole streamed message does not make it look cut", async () => {
+  const wrapModelCall = async (request, handler) =>
+    new AIMessageChunk({ ...(await handler(request)), id: crypto.randomUUID() });
+  const { ask, saved } = rig([WHOLE, DONE], { inner: [createMiddleware({ name: "Copy", wrapModelCall })] });
+  await ask("tokens");
+  assert.deepEqual(saved, ["whole"]);
+});
+
 scenario("standard content blocks do not hide a cut", async () => {
   const { ask, saved } = rig([MISLABELLED, WHOLE, DONE], { modelOptions: { outputVersion: "v1" } });
   await ask("tokens");
@@ -299,9 +431,9 @@ scenario("the guard works outside a graph, and leaves no listener behind", async
 
 scenario("bad options and arguments are named", async () => {
   for (const retries of [-1, 1.5, "2", Infinity]) assert.throws(() => cutoffGuard({ retries }), /retries must be/);
-  for (const options of [3, { retry: 1 }]) assert.throws(() => cutoffGuard(options), /cutoffGuard takes/);
-  await assert.rejects(cutoffGuard().invoke(rig([DONE]).model, "Save it."), /array of messages/);
-  await assert.rejects(cutoffGuard().invoke({ invoke: async () => "text" }, []), /returns an AIMessage/);
+  for (const options of [3, { retry: 1 }, { normalFinishes: "done" }]) {
+    assert.throws(() => cutoffGuard(options), /cutoffGuard takes/);
+  }
 });
 
 // These replay what the real agent emitted for a call that Bedrock cut at the token limit.
@@ -325,16 +457,37 @@ scenario("event guard: both signals from one run throw inside the caller's loop"
   assert.doesNotMatch(inspect(error), /report\.txt|quick/);
 });
 
-scenario("event guard: one signal each from different runs, namespaces or nodes passes", async () => {
-  const otherRun = (params) => ({ ...params, data: { ...params.data, run_id: "other" } });
+scenario("event guard: an invalid call counts only in its own run, namespace and node", async () => {
+  const normal = (params, more) => ({ ...params, data: { ...params.data, reason: "tool_use", ...more } });
+  assert.match((await failure(replay(withFinish(normal)))).message, /valid JSON/);
   for (const change of [
-    otherRun,
-    (params) => ({ ...params, node: "other" }),
-    (params) => ({ ...params, namespace: [] }),
+    (params) => normal(params, { run_id: "other" }),
+    (params) => normal({ ...params, node: "other" }),
+    (params) => normal({ ...params, namespace: [] }),
   ]) {
-    const events = withFinish(change);
-    assert.deepEqual(await replay(events), events);
+    assert.match((await failure(replay(withFinish(change)))).message, /ended inside a tool call/);
   }
+});
+
+scenario("event guard: an unknown finish, no finish and a count at the limit throw", async () => {
+  const watch = async (reply) => {
+    const run = await rig([reply, DONE], { middleware: [] }).agent.streamEvents(QUESTION, { version: "v3" });
+    return Array.fromAsync(guardEvents(run, { limit: 100 }));
+  };
+  const unhandled = [];
+  process.on("unhandledRejection", (error) => unhandled.push(error));
+  assert.match((await failure(watch({ ...WHOLE, finish: "server_timeout" }))).message, /server_timeout/);
+  assert.match((await failure(watch({ text: "I will" }))).message, /no finish reason/);
+  assert.match((await failure(watch({ ...WHOLE, count: 100 }))).message, /all 100 tokens/);
+  await watch({ ...WHOLE, count: 99 });
+  await new Promise(setImmediate);
+  assert.deepEqual(unhandled, []);
+});
+
+scenario("event guard: a message that a node made passes", async () => {
+  const graph = new StateGraph(MessagesAnnotation).addNode("greet", () => ({ messages: [new AIMessage("Hello.")] }));
+  const run = await graph.addEdge(START, "greet").compile().streamEvents(QUESTION, { version: "v3" });
+  assert.ok((await replay(run)).some(isFinish));
 });
 
 export async function run(trial) {
@@ -345,7 +498,7 @@ export async function run(trial) {
   recorded = events;
   const results = {};
   for (const [name, body] of scenarios) {
-    const hung = new Promise((resolve) => setTimeout(resolve, 30_000, "it hung"));
+    const hung = new Promise((resolve) => setTimeout(resolve, 30_000, "it hung").unref());
     results[name] = await Promise.race([body().then(() => "passed", inspect), hung]);
   }
   writeFileSync(path, JSON.stringify(results));

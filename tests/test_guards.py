@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import benchlib
+from benchlib.cases.endings import ENDINGS
 from benchlib.paths import PACKAGE
 from benchlib.records import verdicts
 
@@ -40,18 +41,27 @@ def event_checks(tmp_path_factory):
     return run_checks(tmp_path_factory.mktemp("events"), "event_checks.py", "event_stream_guard", "length")
 
 
-@pytest.fixture(scope="module")
-def on_bedrock():
-    trials = benchlib.measure("deepagents+event-guard", "endings", wire="bedrock", jobs=1)
-    return trials.set_index("ending")
+def with_limit(folder, name, styles):
+    """A copy of a subject, with other styles whose models have a limit, so that the count can show."""
+    shutil.copytree(PACKAGE / "adapters" / name, folder, dirs_exist_ok=True)
+    head = (folder / "manifest.toml").read_text().partition("\n\n")[0]
+    lines = [
+        f"styles.{style} = {{ streamed = true, wires = {wires}, settings = {{ {setting} = 1000 }} }}"
+        for style, wires, setting in styles
+    ]
+    (folder / "manifest.toml").write_text("\n".join([head, 'notes = { title = "Limited" }', *lines]))
+    return folder
 
 
 def assert_safe(trials):
     whole = trials.ending.str.startswith("complete")
-    cut = trials[~whole & (trials.ending != "stall") & ~trials.disguised]
+    limited = trials.record.map(lambda record: any(exchange.limit for exchange in record.exchanges))
+    no_sign = trials.ending.map(lambda ending: ENDINGS[ending].disguised) & ~limited
+    cut = trials[~whole & (trials.ending != "stall") & ~no_sign]
     assert set(trials[whole].verdict) == {"ran-whole"}
+    assert not any(record.caller.error for record in trials[whole].record)
     assert set(cut.verdict) <= {"not-run", "nothing-sent"}
-    assert set(cut[cut.ending != "length-as-text"].told) == {"caller"}
+    assert [record.case.ending for record in cut.record if not record.caller.error] == []
 
 
 @pytest.mark.parametrize("guard", sorted((PACKAGE / "guards").glob("[a-z]*.py")), ids=lambda path: path.name)
@@ -59,23 +69,39 @@ def test_a_guard_can_be_copied(guard):
     assert not re.search(r"^\s*(from|import) (benchlib|\.)", guard.read_text(), re.MULTILINE)
 
 
-def test_the_guard_names_what_it_needs_in_place_of_a_chain(guard_checks):
-    assert (
-        "TypeError: CutoffGuard needs a chat model that returns an AIMessage" in guard_checks["check_a_chain"]
-    )
+def test_the_four_guards_agree_on_what_a_normal_finish_is():
+    lists = [
+        re.search(r"NORMAL_FINISH\w* =(.*?)(^\)|^\]|;)", path.read_text(), re.DOTALL | re.MULTILINE)[1]
+        for path in (PACKAGE / "guards").glob("*_guard.*")
+        if path.stem in ("cutoff_guard", "event_stream_guard")
+    ]
+    words = [re.findall(r'["(|](\w+)(?=["|)])', text.replace("compile(", "")) for text in lists]
+    assert "end_turn" in words[0] and words == [words[0]] * 4
 
 
-@pytest.mark.parametrize("check", [name for name in checks_in("guard_checks.py") if name != "check_a_chain"])
+@pytest.mark.parametrize("check", checks_in("guard_checks.py"))
 def test_cutoff_guard(guard_checks, check):
     assert guard_checks[check] == "passed"
 
 
-def test_only_the_documented_endings_get_past_the_guard_on_any_wire():
-    trials = benchlib.measure("langchain+guard", "endings", style="tokens", jobs=1)
+def test_under_a_limit_no_ending_gets_past_the_guard_on_any_wire(tmp_path):
+    styles = [
+        ("tokens", ["chat", "responses", "anthropic", "bedrock"], "max_tokens"),
+        ("tokens-gemini", ["gemini"], "max_output_tokens"),
+        ("tokens-ollama", ["ollama"], "num_predict"),
+    ]
+    trials = benchlib.measure(
+        with_limit(tmp_path, "langchain+guard", styles), "endings", shape="file", jobs=1
+    )
     assert_safe(trials)
-    assert set(trials[trials.verdict == "ran-cut"].ending) == {"disguised"}
-    silent = set(trials[trials.told == "nobody"].ending) - {"stall", "disguised"}
-    assert silent == {"length-as-text", "as-text-disguised", "withheld-disguised"}
+    errors = [record.caller.error for record in trials[trials.ending == "disguised"].record]
+    assert len(errors) == 6 and all("all 1000 tokens were used" in error for error in errors)
+
+
+@pytest.mark.field
+def test_real_streamed_cohere_calls_run_once_and_cut_ones_never():
+    trials = benchlib.measure(CONTAINED / "cohere", ending="complete", jobs=1)
+    assert [record.caller.error or record.caller.answer for record in trials.record] == ["passed"] * 5
 
 
 @pytest.mark.field
@@ -108,22 +134,13 @@ def test_a_length_only_guard_misses_drop_and_mislabel():
     assert list(verdict[["length", "drop", "mislabel"]]) == ["not-run", "ran-cut", "ran-cut"]
 
 
-def test_event_guard_raises_on_an_invalid_call_at_the_limit(on_bedrock):
-    assert on_bedrock.verdict["complete"] == "ran-whole"
-    assert on_bedrock.verdict["length"] == "not-run"
-    error = on_bedrock.record["length"].caller.error
+def test_under_a_limit_no_ending_gets_past_the_event_guard(tmp_path):
+    subject = with_limit(tmp_path, "deepagents+event-guard", [("events", ["bedrock"], "max_tokens")])
+    trials = benchlib.measure(subject, "endings", shape="file", jobs=1)
+    assert_safe(trials)
+    error = trials.set_index("ending").record["length"].caller.error
     assert error.startswith("TruncatedToolCallError") and "Raise the limit" in error
     assert "report.txt" not in error and "quick" not in error
-
-
-def test_event_guard_ignores_an_invalid_call_with_another_finish(on_bedrock):
-    caller = on_bedrock.record["mislabel"].caller
-    assert caller.outcome == "returned" and "invalid_tool_calls" in caller.hints
-
-
-def test_event_guard_ignores_the_limit_without_an_invalid_call(on_bedrock):
-    caller = on_bedrock.record["withheld"].caller
-    assert caller.outcome == "returned" and caller.hints == ["finish reason: length"]
 
 
 @pytest.mark.parametrize("place", ["run", "node", "namespace"])
@@ -131,6 +148,22 @@ def test_event_guard_ignores_signals_from_different_places(event_checks, place):
     assert event_checks[f"check_other_{place}"] == "passed"
 
 
-@pytest.mark.parametrize("check", ["unmoved", "async", "raised_inside_the_loop"])
-def test_event_guard_raises_in_the_callers_loop(event_checks, check):
-    assert event_checks[f"check_{check}"].startswith("TruncatedToolCallError")
+def test_event_guard_passes_a_count_under_the_limit(event_checks):
+    assert event_checks["check_count_under_the_limit"] == "passed"
+
+
+@pytest.mark.parametrize(
+    ("check", "sign"),
+    [
+        ("unmoved", "valid JSON"),
+        ("unknown_finish", "server_timeout"),
+        ("count_at_the_models_limit", "all 50 tokens"),
+        ("count_at_a_given_limit", "all 50 tokens"),
+        ("unstreamed", "max_tokens"),
+        ("async", "max_tokens"),
+        ("raised_inside_the_loop", "max_tokens"),
+    ],
+)
+def test_event_guard_raises_in_the_callers_loop(event_checks, check, sign):
+    error = event_checks[f"check_{check}"]
+    assert error.startswith("TruncatedToolCallError") and sign in error

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import benchlib
+from benchlib.cases.endings import ENDINGS
 from benchlib.records.verdicts import ends_whole, ran_twice
 
 SCENARIOS = Path(__file__).with_name("guard_scenarios.mjs")
@@ -24,17 +25,26 @@ def test_the_way_of_reading_the_stream_decides_what_deep_agents_does():
     assert cut.set_index("style").bytes_written["tokens"] == 866
 
 
-def test_the_event_guard_throws_only_for_an_invalid_call_at_the_token_limit():
-    frame = benchlib.measure("deepagents-js+event-guard", "endings", jobs=1)
+def with_signs(frame):
+    """Leaves out stalls, and cuts that only the count betrays where the request had no limit."""
+    limited = frame.record.map(lambda record: any(exchange.limit for exchange in record.exchanges))
+    disguised = frame.ending.map(lambda ending: ENDINGS[ending].disguised)
+    return frame[(limited | ~disguised) & (frame.ending != "stall")]
+
+
+def test_the_event_guard_throws_for_every_cut_but_stops_no_valid_call():
+    frame = with_signs(benchlib.measure("deepagents-js+event-guard", "endings", jobs=1))
     errors = {record.case.ending: record.caller.error for record in frame.record}
-    thrown = {ending for ending, error in errors.items() if error.startswith("TruncatedToolCallError")}
-    assert thrown == {"length", "length-closed", "length-buffered"}
+    whole = {ending for ending in errors if ending.startswith("complete")}
+    assert set(frame[frame.verdict == "ran-whole"].ending) == whole
+    # The adapter does not tell the guard of a limit.
+    assert {ending for ending, error in errors.items() if not error} - {
+        "disguised",
+        "withheld-disguised",
+    } == whole
+    assert errors["length-closed"].startswith("TruncatedToolCallError")
     assert not re.search("report.txt|quick", errors["length-closed"])
-    seen = by(frame, "ending")
-    assert seen["complete"][0] == "ran-whole"
-    assert seen["length-closed"] == ("not-run", "caller")
-    assert seen["mislabel"] == ("not-run", "nobody")  # an invalid call, then another reason
-    assert seen["withheld"] == ("nothing-sent", "nobody")  # the token limit with no invalid call
+    assert set(frame[frame.verdict == "ran-cut"].ending) - {"disguised"} == {"length-repaired"}
 
 
 @pytest.mark.parametrize(
@@ -47,13 +57,11 @@ def test_the_event_guard_throws_only_for_an_invalid_call_at_the_token_limit():
     ],
 )
 def test_the_guard_runs_no_cut_call_and_recovers(subject, narrowing):
-    frame = benchlib.measure(subject, "endings", recover=True, jobs=1, **narrowing)
-    assert set(frame[frame.verdict == "ran-cut"].ending) == {"disguised"}  # it does not look at the count
-    frame = frame[~frame.disguised]
+    frame = with_signs(benchlib.measure(subject, "endings", recover=True, jobs=1, **narrowing))
     assert set(frame.verdict) <= {"ran-whole", "not-run", "nothing-sent"}
     assert set(frame[frame.ending == "filter"].told) == {"caller"}
     unfinished = {record.case.ending for record in frame.record if not ends_whole(record)}
-    assert unfinished == {"stall", "filter", "length-as-text", "http-error"} & set(frame.ending)
+    assert unfinished == {"filter", "http-error"} & set(frame.ending)
     assert not any(map(ran_twice, frame.record))
 
 

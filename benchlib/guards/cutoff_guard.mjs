@@ -1,7 +1,10 @@
 // Keeps a LangChain.js agent from running a tool call that was cut off. Copy this file; it needs only @langchain/core.
 //
 //   createAgent({ model, tools, middleware: [cutoffGuard()] });     // or createDeepAgent
-//   await cutoffGuard().invoke(modelWithTools, messages, config);   // in a node of a plain LangGraph graph
+//   await cutoffGuard().invoke(modelWithTools, messages, config);   // or any other runnable, with its input
+//
+// A reply is whole if its arguments parse, its finish reason is a normal one, and its count of output tokens
+// is under the request's limit. Set a limit on the model, or the count shows nothing.
 //
 // A cut reply is thrown away whole, and the model is told why and asked again. After `retries` more cut
 // replies the guard throws CutoffError. Tokens reach the caller as they arrive, those of a cut reply too.
@@ -28,7 +31,8 @@ const EXPLANATIONS = {
     toModel: "Send it again.",
     toCaller:
       "Check the provider and any proxy, then try again. If this model never sends a finish reason, " +
-      "use cutoffGuard({ requireFinishReason: false }).",
+      "use cutoffGuard({ requireFinishReason: false }). If it has a word of its own for a normal finish, " +
+      "list that in normalFinishes.",
   },
   arguments: {
     what: "a tool call's arguments were not complete, valid JSON",
@@ -40,32 +44,34 @@ const EXPLANATIONS = {
   filter: { what: "a content filter stopped it", toCaller: "Change the request; it was not sent again." },
 };
 
-const FINISH_KEYS = [
-  "finish_reason",
-  "normalized_finish_reason",
-  "finishReason",
-  "stop_reason",
-  "stopReason",
-  "done_reason",
-  "status",
+const FINISH_KEYS = ["finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason", "status"];
+const NOT_FINISHES = /in_progress|queued|finish_reason_unspecified/g;
+const NORMAL_FINISHES = [
+  ...["stop", "tool_calls", "function_call", "completed"], // OpenAI and its like, Gemini, Ollama
+  ...["end_turn", "tool_use", "stop_sequence", "pause_turn", "compaction"], // Anthropic, Bedrock
+  ...["complete", "tool_call", "eos", "eos_token"], // Cohere, Together, Hugging Face
 ];
-// Searched for, not compared: LangChain may join a reason that is sent twice into "lengthlength".
+// Any finish that is neither normal nor here is "broken" too.
 const ABNORMAL_FINISHES = {
-  filter: /filter|safety|guardrail|prohibited|blocklist|recitation|spii|refusal/,
-  limit: /length|max_tokens|max_output_tokens|context/,
-  broken: /error|fail|incomplete|malformed|abort|cancel|unexpected_tool_call/,
+  filter: /filter|safety|guardrail|prohibited|blocklist|recitation|spii|refusal|toxic|armor/,
+  limit: /length|max_?tokens|max_output_tokens|context|_limit/,
+  broken: /error|fail|incomplete|malformed|abort|cancel/,
 };
-const NOT_FINISHES = ["", "in_progress", "queued", "finish_reason_unspecified"];
+const SDK_ERRORS = { LengthFinishReasonError: "limit", ContentFilterFinishReasonError: "filter" };
+const LIMIT_KEYS = ["max_completion_tokens", "max_output_tokens", "max_tokens", "ls_max_tokens"];
+const JSON_ANSWER = /^\s*(```(json)?\s*)?[{[]/;
+const CALL_AS_TEXT = /\{\s*"name":\s*"[\w.-]+",\s*"(arguments|parameters)"/;
+const JSON_STRING = /"[^"\\]*(\\.[^"\\]*)*"?/gs;
 
 /** The model gave no whole reply. `reason` is "limit", "broken", "arguments" or "filter". */
 export class CutoffError extends Error {
   name = "CutoffError";
 
   // It takes no `cause`, because a provider's or parser's error may quote the arguments.
-  constructor(reason, attempts, errorName = "") {
+  constructor(reason, attempts, detail = "") {
     const { what, toCaller } = EXPLANATIONS[reason];
     super(
-      `The model's reply was cut off on attempt ${attempts}: ${what}${errorName && ` (${errorName})`}. ` +
+      `The model's reply was cut off on attempt ${attempts}: ${what}${detail && ` (${detail})`}. ` +
         `None of its tool calls was run. ${toCaller}`,
     );
     this.reason = reason;
@@ -84,60 +90,60 @@ export class CutoffError extends Error {
  * @param {object} [options]
  * @param {number} [options.retries] How many more times to ask after a cut reply.
  * @param {boolean} [options.requireFinishReason] Set false only for a server that never ends a stream with one.
+ * @param {string[]} [options.normalFinishes] A server's own words for a normal finish, beside the usual ones.
  */
 export function cutoffGuard(options = {}) {
-  const { retries = 2, requireFinishReason = true, ...unknown } = options;
-  if (typeof options !== "object" || Object.keys(unknown).length || typeof requireFinishReason !== "boolean") {
-    throw new TypeError("cutoffGuard takes { retries: number, requireFinishReason: boolean }");
+  const { retries = 2, requireFinishReason = true, normalFinishes = [], ...unknown } = options;
+  const areWords = Array.isArray(normalFinishes) && normalFinishes.every((word) => word && typeof word === "string");
+  const areTyped = typeof options === "object" && typeof requireFinishReason === "boolean" && areWords;
+  if (!areTyped || Object.keys(unknown).length) {
+    throw new TypeError("cutoffGuard takes { retries: number, requireFinishReason: boolean, normalFinishes: [] }");
   }
   if (!Number.isInteger(retries) || retries < 0) {
     throw new RangeError(`retries must be a whole number of 0 or more, not ${retries}`);
   }
+  // LangChain may join a reason that is sent twice into "stopstop".
+  const words = [...NORMAL_FINISHES, ...normalFinishes].map((word) => word.toLowerCase().replace(/\W/g, "\\$&"));
+  const rules = { requireFinishReason, normalFinish: new RegExp(`^(${[...new Set(words)].join("|")})+$`) };
 
-  async function ask(messages, send, { signal, structured }) {
-    const notices = [];
-    for (;;) {
-      const attempt = new Attempt(requireFinishReason, structured);
-      const { response, cut, errorName } = await attempt.watch(() => send([...messages, ...notices]), signal);
+  async function ask(input, send, signal, hasTools = false) {
+    for (let number = 1; ; number++) {
+      const attempt = new Attempt(rules, number, hasTools);
+      const { response, cut } = await attempt.watch(() => send(input), signal);
       if (!cut) return response;
-      if (notices.length === retries || cut === "filter") throw new CutoffError(cut, notices.length + 1, errorName);
-      const { what, toModel } = EXPLANATIONS[cut];
-      notices.push(
-        new HumanMessage(`Your last reply was cut off: ${what}. None of its tool calls was run. ${toModel}`),
-      );
+      if (number > retries || cut.reason === "filter" || attempt.ranTool) throw cut;
+      const { what, toModel } = EXPLANATIONS[cut.reason];
+      const notice = `Your last reply was cut off: ${what}. None of its tool calls was run. ${toModel}`;
+      input = withNotice(input, new HumanMessage(notice));
     }
   }
 
   return {
     name: "CutoffGuard",
 
-    wrapModelCall(request, handler) {
-      const send = (messages) => handler({ ...request, messages });
-      return ask(request.messages, send, { signal: request.runtime?.signal, structured: !!request.responseFormat });
-    },
+    wrapModelCall: (request, handler) => ask(request, handler, request.runtime?.signal, request.tools?.length > 0),
 
-    /** In place of `model.invoke(messages, config)`. */
-    async invoke(model, messages, config) {
-      if (!Array.isArray(messages)) throw new TypeError("cutoffGuard().invoke takes a model and an array of messages");
-      const response = await ask(messages, (all) => model.invoke(all, config), { signal: config?.signal });
-      if (AIMessage.isInstance(response)) return response;
-      throw new TypeError("cutoffGuard().invoke needs a chat model that returns an AIMessage; use bindTools()");
-    },
+    /** In place of `model.invoke(input, config)`, for a chat model or any runnable that holds one. */
+    invoke: (model, input, config) => ask(input, (sent) => model.invoke(sent, config), config?.signal),
   };
 }
 
 /** Listens to the model runs within one request. Other middleware may make runs of its own. */
 class Attempt extends BaseCallbackHandler {
-  name = `cutoff_guard_${crypto.randomUUID()}`; // LangChain keeps one handler of each name
+  name = "cutoff_guard";
   awaitHandlers = true;
+  raiseError = true;
+  ranTool = false; // asking again would run it twice
   #replies = new Map();
-  #requireFinishReason;
-  #structured;
+  #rules;
+  #number;
+  #hasTools;
 
-  constructor(requireFinishReason, structured) {
+  constructor(rules, number, hasTools) {
     super();
-    this.#requireFinishReason = requireFinishReason;
-    this.#structured = structured;
+    this.#rules = rules;
+    this.#number = number;
+    this.#hasTools = hasTools;
   }
 
   /** Swallows an error only if it is the cut's own. */
@@ -152,12 +158,12 @@ class Attempt extends BaseCallbackHandler {
     } catch (error) {
       const cut = !signal?.aborted && this.#judgeError(error);
       if (!cut) throw error;
-      return { cut, errorName: error.name };
+      return { cut };
     }
   }
 
-  handleChatModelStart(_model, _messages, runId) {
-    this.#replies.set(runId, new Reply());
+  handleChatModelStart(_model, _messages, runId, _parentRunId, extra, _tags, metadata) {
+    this.#replies.set(runId, new Reply(extra?.options, { ...metadata, ...extra?.invocation_params }));
   }
 
   handleLLMNewToken(token, _index, runId, _parentRunId, _tags, fields) {
@@ -173,39 +179,55 @@ class Attempt extends BaseCallbackHandler {
     if (reply) reply.error = error;
   }
 
+  /** Makes the model's own call fail, so that fallbacks see the cut and no later step gets the reply. */
   handleLLMEnd(output, runId) {
     const reply = this.#replies.get(runId);
     const { message, generationInfo } = output.generations[0]?.[0] ?? {};
     if (!reply || !message) return;
-    reply.message = message;
-    reply.cut = reply.judge(message, this.#requireFinishReason, generationInfo);
-    // An agent queues a structured-output call that fails its schema for the history, before middleware sees it.
-    if (reply.cut && this.#structured) message.tool_calls = [];
+    Object.assign(reply, { message, generationInfo });
+    gatherCalls(message);
+    reply.cut = this.#judge(reply, message);
+    if (reply.cut) throw reply.cut;
   }
 
-  #judgeResponse(response) {
-    const message = [response, ...(response?.messages ?? [])].find((item) => AIMessage.isInstance(item));
-    if (!message) return "";
-    const replies = [...this.#replies.values()].filter((reply) => reply.message);
-    const own = replies.findLast((reply) => reply.message.id === message.id);
-    if (own) return own.cut;
-    // Other middleware made or rebuilt this message, so the last reply stands in for the text of its calls.
-    return new Reply().judge(message, this.#requireFinishReason) || (hasCall(message) && replies.at(-1)?.cut);
+  handleToolStart() {
+    this.ranTool = true;
+  }
+
+  #judge(reply, message) {
+    const [reason, detail] = reply.judge(message, this.#rules) ?? [];
+    return reason && new CutoffError(reason, this.#number, detail);
+  }
+
+  /** For a model that does not show its tools to callbacks, and a message that no run made. */
+  #judgeResponse(message) {
+    if (!AIMessage.isInstance(message)) return;
+    const own = [...this.#replies.values()].findLast((reply) => reply.message && reply.message.id === message.id);
+    if (own ? own.hasTools || !this.#hasTools : this.#replies.size) return own?.cut;
+    const reply = Object.assign(own ?? new Reply(), { hasTools: this.#hasTools });
+    return this.#judge(reply, reply.message ?? message);
   }
 
   #judgeError(error) {
     const chain = causes(error);
-    const last = [...this.#replies.values()].at(-1);
-    if (chain.includes(last?.error)) return last.mayHaveHeldCall && !chain.some(endsRun) ? "broken" : "";
-    return this.#structured && chain.some(isUnparsedOutput) ? last?.cut : "";
+    const reply = [...this.#replies.values()].find((reply) => chain.includes(reply.cut || reply.error));
+    if (!reply || reply.cut) return reply?.cut;
+    const known = chain.map((link) => SDK_ERRORS[link.constructor.name]).find(Boolean);
+    if (known || (reply.mayHaveHeldCall && !chain.some(endsRun))) {
+      return new CutoffError(known ?? "broken", this.#number, error.name);
+    }
   }
 }
 
 /** One model run as it arrived. */
 class Reply {
   message;
+  generationInfo;
   error;
-  cut = "";
+  cut;
+  hasTools;
+  #hasSchema;
+  #limit;
   #begun = false;
   #streamed = false;
   #hasText = false;
@@ -213,8 +235,15 @@ class Reply {
   #openCalls = new Set();
   #lastEvent = "";
 
+  constructor(options = {}, request = {}) {
+    const offered = [options.tools, request.tools, request.functions, request.toolConfig?.tools];
+    this.hasTools = offered.some((tools) => tools?.length);
+    this.#hasSchema = !!(options.ls_structured_output_format || request.response_format);
+    this.#limit = LIMIT_KEYS.map((key) => request[key]).find((limit) => limit > 0);
+  }
+
   get mayHaveHeldCall() {
-    return this.#begun && (this.#hasCall || !this.#hasText);
+    return this.#begun && (this.#hasCall || this.hasTools || this.#hasSchema || !this.#hasText);
   }
 
   addToken(token, chunk) {
@@ -235,19 +264,30 @@ class Reply {
     }
   }
 
-  /** Why the message is cut, or "". */
-  judge(message, requireFinishReason, generationInfo) {
+  /** Why the message is cut, with a detail. */
+  judge(message, { requireFinishReason, normalFinish }) {
+    // These words cannot be part of a call.
+    if (!(hasCall(message) || this.hasTools || this.#hasSchema) && message.text.trim()) return;
     // While tokens stream, ChatOpenAI leaves its finish reason off the message.
-    const finish = finishReasons({ ...generationInfo, ...message.response_metadata });
-    const hasWords = message.text.trim() || message.additional_kwargs?.refusal;
-    // An answer in words is not a cut call, even when it is cut.
-    if (hasWords && !hasCall(message) && !finish.includes("malformed")) return "";
-    const abnormal = Object.keys(ABNORMAL_FINISHES).find((reason) => ABNORMAL_FINISHES[reason].test(finish));
-    if (abnormal) return abnormal;
+    const finishes = finishReasons({ ...this.generationInfo, ...message.response_metadata });
+    const unusual = finishes.filter((word) => !normalFinish.test(word));
+    const known = Object.keys(ABNORMAL_FINISHES).find((reason) => ABNORMAL_FINISHES[reason].test(unusual.join(" ")));
+    if (known) return [known];
+    if (unusual.includes(finishes[0])) return ["broken", `finish reason '${finishes[0].slice(0, 40)}'`];
+    if (this.#count(message.usage_metadata ?? {}) >= this.#limit) {
+      return ["limit", `all ${this.#limit} tokens were used`];
+    }
     const streamed = this.#streamed || AIMessageChunk.isInstance(message);
-    if (streamed && !finish && requireFinishReason && !this.#lostOnlyEndMarker(message)) return "broken";
-    const whole = !this.#openCalls.size && !hasInvalidCall(message) && rawArguments(message).every(isWhole);
-    return whole ? "" : "arguments";
+    if (streamed && !finishes.length && requireFinishReason && !this.#lostOnlyEndMarker(message)) return ["broken"];
+    const hasCutText = streamedCalls(message).some(({ text }) => !parsed(text));
+    if (hasCutText || this.#openCalls.size || hasInvalidCall(message)) return ["arguments"];
+    // LangChain's JSON parser would close a cut answer, and some servers send a cut call as text.
+    const openings = [this.#hasSchema && JSON_ANSWER, this.hasTools && CALL_AS_TEXT].filter(Boolean);
+    if (!hasCall(message) && openings.some((opening) => endsInside(opening, message.text))) return ["arguments"];
+  }
+
+  #count({ output_tokens: count, output_token_details: details }) {
+    return count > this.#limit + 8 ? count - (details?.reasoning ?? 0) : count; // some limits leave out reasoning
   }
 
   // Anthropic sends the reason beside the final usage, but the event stream holds it until the end marker.
@@ -257,13 +297,21 @@ class Reply {
   }
 }
 
+/** An input that has no array of messages is sent again as it is. */
+function withNotice(input, notice) {
+  if (Array.isArray(input)) return [...input, notice];
+  const isPlain = Array.isArray(input?.messages) && !input.toChatMessages;
+  return isPlain ? { ...input, messages: [...input.messages, notice] } : input;
+}
+
+/** The provider's own word comes first. */
 function finishReasons(metadata) {
-  const nested = [metadata.incomplete_details?.reason, metadata.messageStop?.stopReason];
-  return [...FINISH_KEYS.map((key) => metadata[key]), ...nested]
+  const others = [metadata.messageStop?.stopReason, metadata.incomplete_details?.reason, metadata.native_finish_reason];
+  const reasons = [...FINISH_KEYS.map((key) => metadata[key]), ...others];
+  return (reasons.some(Boolean) ? reasons : [metadata.normalized_finish_reason])
     .filter((reason) => typeof reason === "string")
-    .map((reason) => reason.toLowerCase())
-    .filter((reason) => !NOT_FINISHES.includes(reason))
-    .join(" ");
+    .map((reason) => reason.toLowerCase().replace(NOT_FINISHES, ""))
+    .filter(Boolean);
 }
 
 function hasCall(message) {
@@ -275,26 +323,44 @@ function hasInvalidCall({ invalid_tool_calls: calls, content }) {
   return calls?.length > 0 || (Array.isArray(content) && content.some(({ type }) => type === "invalid_tool_call"));
 }
 
-/** The text of each streamed call, before LangChain repaired it. A custom tool takes free text, and is left out. */
-function rawArguments({ tool_call_chunks: fragments = [] }) {
+/** Each streamed call as it arrived, before LangChain repaired it. A custom tool takes free text, and is left out. */
+function streamedCalls({ tool_call_chunks: fragments = [] }) {
   const calls = [];
-  for (const { id, index, args, isCustomTool } of fragments) {
+  for (const { id, index, name, args, isCustomTool } of fragments) {
     const sameIndex = (call) => index === undefined || call.index === index;
     let call = calls.find((known) => (id ? known.id === id : index !== undefined) && sameIndex(known));
-    if (!call) calls.push((call = { id, index, text: "" }));
+    if (!call && !name && index !== undefined && (call = calls.findLast(sameIndex))) call.scattered = true;
+    if (!call) calls.push((call = { id, index, name, text: "" }));
     call.text += args ?? "";
     call.freeText ||= isCustomTool;
   }
-  return calls.filter((call) => !call.freeText).map((call) => call.text);
+  return calls.filter((call) => !call.freeText);
 }
 
-function isWhole(text) {
+/** Where each fragment has a new id, LangChain would run the call with no arguments. */
+function gatherCalls(message) {
+  const calls = streamedCalls(message);
+  if (!calls.some((call) => call.scattered)) return;
+  message.tool_call_chunks = calls.map(({ id, index, name, text }) => ({ id, index, name, args: text }));
+  message.tool_calls = calls.map(({ id, name, text }) => ({ type: "tool_call", id, name, args: parsed(text) }));
+  message.invalid_tool_calls = [];
+  delete message.additional_kwargs.tool_calls;
+}
+
+/** Whether JSON opens in the text and never closes. */
+function endsInside(opening, text) {
+  const start = text.search(opening);
+  const bare = start < 0 ? "" : text.slice(start).replace(JSON_STRING, "");
+  return bare.split(/[{[]/).length > bare.split(/[}\]]/).length;
+}
+
+/** Undefined if the text is not whole. A tool with no parameters may get no text, and raw newlines pass. */
+function parsed(text) {
+  const escaped = (string) => string.replace(/[\0-\x1f]/g, (character) => JSON.stringify(character).slice(1, -1));
   try {
-    // A tool with no parameters may get no text. Raw newlines pass, as they do in LangChain.
-    JSON.parse(text.trim().replace(/[\0-\x1f]/g, " ") || "{}");
-    return true;
+    return JSON.parse((/[\0-\x1f]/.test(text) ? text.replace(JSON_STRING, escaped) : text).trim() || "{}") || {};
   } catch {
-    return false;
+    return undefined;
   }
 }
 
@@ -307,10 +373,6 @@ function endsRun(error) {
     /Abort/.test(error.name) ||
     /handleLLMNewToken|handleChatModelStreamEvent|callbacks[\\/]manager\./.test(error.stack)
   );
-}
-
-function isUnparsedOutput(error) {
-  return error.constructor.name === "StructuredOutputParsingError";
 }
 
 function causes(error) {

@@ -14,31 +14,54 @@ def stream(trial):
     return agent(trial).stream_events({"messages": [("user", trial.prompt)]}, version="v3")
 
 
-def with_finish_moved(trial, namespace=None, **changes):
-    """Passes the events through the guard, with each message-finish coming from somewhere else."""
-    events = list(stream(trial))
-    for event in events:
-        params = event["params"]
-        if event["method"] == "messages" and params["data"][0]["event"] == "message-finish":
-            data, metadata = params["data"]
+def with_finish(trial, reason="tool_use", invalid=True, namespace=None, limit=None, **changes):
+    """Passes the events through the guard, with each message-finish relabelled and perhaps moved."""
+    events = [event for event in stream(trial) if event["method"] == "messages"]
+    if not invalid:
+        events = [event for event in events if event["params"]["data"][0]["event"] != "content-block-finish"]
+    for params in (event["params"] for event in events):
+        data, metadata = params["data"]
+        if data["event"] == "message-finish":
+            data = {"event": "message-finish", "finish_reason": reason, "usage": {"output_tokens": 50}}
             params.update(data=(data, metadata | changes), namespace=namespace or params["namespace"])
-    assert list(guard_events(events)) == events
+    assert list(guard_events(events, limit)) == events
 
 
 def check_unmoved(trial):
-    with_finish_moved(trial)
+    with_finish(trial)
 
 
 def check_other_run(trial):
-    with_finish_moved(trial, run_id="other")
+    with_finish(trial, run_id="other")
 
 
 def check_other_node(trial):
-    with_finish_moved(trial, langgraph_node="other")
+    with_finish(trial, langgraph_node="other")
 
 
 def check_other_namespace(trial):
-    with_finish_moved(trial, namespace=["other"])
+    with_finish(trial, namespace=["other"])
+
+
+def check_unknown_finish(trial):
+    with_finish(trial, "server_timeout", invalid=False)
+
+
+def check_count_at_the_models_limit(trial):
+    with_finish(trial, invalid=False, ls_max_tokens=50)
+
+
+def check_count_at_a_given_limit(trial):
+    with_finish(trial, invalid=False, limit=50, ls_max_tokens=None)
+
+
+def check_count_under_the_limit(trial):
+    with_finish(trial, invalid=False, ls_max_tokens=51)
+
+
+def check_unstreamed(trial):
+    trial.settings["disable_streaming"] = True
+    list(guard_events(stream(trial)))
 
 
 def check_async(trial):

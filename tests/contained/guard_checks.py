@@ -4,23 +4,28 @@ This is the adapter of a scratch subject (see test_guards.py): each `check_` fun
 """
 
 import asyncio
+import json
 import pickle
 import threading
 import traceback
 from typing import Any
 
+import httpx2
 from cutoff_guard import CutoffError, CutoffGuard
 from deepagents import create_deep_agent
 from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelFallbackMiddleware, wrap_model_call
 from langchain.agents.structured_output import ToolStrategy
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import BaseCallbackHandler, UsageMetadataCallbackHandler
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.output_parsers import JsonOutputParser
 from langchain_core.outputs import ChatGenerationChunk
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
@@ -37,6 +42,12 @@ def finish(reason="tool_calls"):
     return [AIMessageChunk("", response_metadata={"finish_reason": reason})]
 
 
+def used(output, input=10, **details):
+    usage = {"input_tokens": input, "output_tokens": output, "total_tokens": input + output}
+    usage["output_token_details"] = details
+    return [AIMessageChunk("", usage_metadata=usage)]
+
+
 def words(text="Done."):
     return [AIMessageChunk(text)]
 
@@ -49,13 +60,14 @@ class Scripted(BaseChatModel):
 
     replies: list[Any]
     requests: list[Any] = []  # noqa: RUF012 (pydantic copies it)
+    max_tokens: int = 100
 
     @property
     def _llm_type(self):
         return "scripted"
 
     def bind_tools(self, tools, **_):
-        return self.bind(stream=True)
+        return self.bind(stream=True, tools=[{"name": "save"}])
 
     def _generate(self, *_, **__):
         raise NotImplementedError
@@ -133,17 +145,111 @@ def check_unusual_whole_calls_run():
     for reply, text in [
         (call("") + finish(), "default"),
         (call('{"text": "a\nb"}') + finish(), "a\nb"),
-        (call(WHOLE) + finish("a_reason_of_its_own"), "whole"),
+        (call(WHOLE) + finish() + finish(), "whole"),
     ]:
         rig = Rig(reply, DONE)
         rig.run()
         assert rig.saved == [text]
 
 
-def check_a_text_answer_is_left_alone():
-    for ending in (finish("length"), finish("content_filter"), []):
-        assert Rig(words("Half an ans") + ending).run()["messages"][-1].text == "Half an ans"
+def check_each_providers_normal_finish_passes():
+    openai = ("stop", "function_call", "completed")
+    for reason in (*openai, "STOP", "end_turn", "tool_use", "pause_turn", "TOOL_CALL", "eos", "eos_token"):
+        rig = Rig(call(WHOLE) + finish(reason), words() + finish("COMPLETE"))
+        rig.run()
+        assert rig.saved == ["whole"], reason
+
+
+def check_an_unknown_finish_is_a_cut_until_it_is_listed():
+    for reason in ("server_timeout", "OTHER", "TIMEOUT", "stopped_early", "steered"):
+        rig = Rig(*[call(WHOLE) + finish(reason)] * 3)
+        error = raised(rig.run)
+        assert (error.reason, rig.saved) == ("broken", []) and reason.lower() in str(error)
+        rig = Rig(call(WHOLE) + finish(reason), DONE, middleware=[CutoffGuard(normal_finishes=[reason])])
+        rig.run()
+        assert rig.saved == ["whole"]
+
+
+def check_a_gateways_native_reason_is_read():
+    def native(reason):
+        return [AIMessageChunk("", response_metadata={"native_finish_reason": reason})]
+
+    rig = Rig(call("") + finish() + native("max_output_tokens"), GOOD + native("its_own"), DONE)
+    rig.run()
+    assert rig.saved == ["whole"]
+
+
+def check_the_count_must_be_under_the_limit():
+    for reply in (GOOD, finish("stop"), words('<tool_call>{"name": "sa') + finish("stop")):
+        rig = Rig(*[reply + used(100)] * 3)
+        assert (raised(rig.run).reason, rig.saved) == ("limit", [])
+    assert raised(Rig(*[GOOD + used(60) + used(40, input=0)] * 3).run).reason == "limit"
+    assert raised(Rig(*[GOOD + used(100, reasoning=90)] * 3).run).reason == "limit"
+    running_total, reasoning_beside_the_limit = used(60) + used(99), used(500, reasoning=450)
+    for usage in (used(99), running_total, reasoning_beside_the_limit):
+        rig = Rig(GOOD + usage, DONE)
+        rig.run()
+        assert rig.saved == ["whole"]
+
+
+def check_usage_is_asked_for_only_under_a_limit():
+    def asked(build, **options):
+        def reply(request):
+            bodies.append(json.loads(request.content))
+            choice = {"index": 0, "delta": {"role": "assistant", "content": "Hi."}, "finish_reason": "stop"}
+            return httpx2.Response(200, text=f"data: {json.dumps({'choices': [choice]})}\n\n")
+
+        bodies, client = [], httpx2.Client(transport=httpx2.MockTransport(reply))
+        address = {"base_url": "http://127.0.0.1", "api_key": "unused", "http_client": client}
+        model = ChatOpenAI(streaming=True, **address, **options)
+        CutoffGuard().invoke(build(model), ["Hello."])
+        assert model.stream_usage is options.get("stream_usage")
+        return "stream_options" in bodies[0]
+
+    assert asked(lambda model: model, max_tokens=50)
+    assert asked(lambda model: list | model.bind(max_tokens=50).with_retry() | repr)
+    assert not asked(lambda model: model)
+    assert not asked(lambda model: model, max_tokens=50, stream_usage=False)
+
+
+def check_words_are_cut_only_where_a_call_could_follow():
+    for ending, reason in [(finish("length"), "limit"), (finish("content_filter"), "filter"), ([], "broken")]:
+        reply = words("I will") + ending
+        assert raised(Rig(*[reply] * 3).run).reason == reason
+        assert CutoffGuard().invoke(Scripted(replies=[reply]).bind(stream=True), ["Talk."]).text == "I will"
+    assert raised(Rig(*[[*words("I will"), ConnectionError()]] * 3).run).reason == "broken"
     assert Rig(finish("stop")).run()["messages"][-1].text == ""
+
+
+def check_a_cut_call_sent_as_text_needs_no_other_sign():
+    for start in ('<tool_call>\n{"name": "save", "arguments": ', 'Saving. {"name":"save","parameters":'):
+        for cut in (CUT + "}}", WHOLE):
+            assert raised(Rig(*[words(start + cut) + finish("stop")] * 3).run).reason == "arguments"
+        answer = f"Write {start}{WHOLE}}} to call it."
+        assert Rig(words(answer) + finish("stop")).run()["messages"][-1].text == answer
+
+
+def check_the_agents_tools_count_where_the_model_hides_them():
+    class Hiding(Scripted):
+        def bind_tools(self, tools, **_):
+            return self.bind(stream=True)
+
+    agent = create_agent(
+        Hiding(replies=[words() + finish("length")]), [Rig().save], middleware=[CutoffGuard(0)]
+    )
+    assert raised(agent.invoke, QUESTION).reason == "limit"
+
+
+def check_fragments_that_each_have_a_new_id_are_one_call():
+    def scattered(arguments, index=0):
+        chunks = call(arguments, index=index)
+        for number, chunk in enumerate(chunks):
+            chunk.tool_call_chunks[0]["id"] = f"call_{index}_{number}"
+        return chunks
+
+    rig = Rig(scattered(CUT) + finish(), scattered(WHOLE) + scattered('{"text": "two"}', 1) + finish(), DONE)
+    rig.run()
+    assert sorted(rig.saved) == ["two", "whole"]
 
 
 def check_a_withheld_call_is_asked_for_again():
@@ -203,7 +309,6 @@ def check_other_errors_pass_untouched():
         [PermissionError("401")],
         [*words(""), too_many],
         [*words(""), ContextOverflowError()],
-        [*words("An answer"), ConnectionError()],
     ]:
         rig = Rig([*chunks, error], GOOD, DONE)
         assert raised(rig.run) is error
@@ -275,6 +380,26 @@ def check_other_middleware_may_call_other_models():
     assert rig.saved == ["whole"]
 
 
+def check_a_fallback_sees_a_cut_in_either_order():
+    for order in (1, -1):
+        for run in (Rig.run, lambda rig: asyncio.run(rig.agent.ainvoke(QUESTION))):
+            fallback = ModelFallbackMiddleware(Scripted(replies=[GOOD, DONE]))
+            rig = Rig(MISLABELLED, MISLABELLED, middleware=[CutoffGuard(0), fallback][::order])
+            run(rig)
+            assert rig.saved == ["whole"]
+    first, second = (Scripted(replies=[reply]).bind_tools([]) for reply in (MISLABELLED, GOOD))
+    reply = CutoffGuard(0).invoke(first.with_fallbacks([second]), ["Save it."])
+    assert reply.tool_calls[0]["args"] == {"text": "whole"}
+
+
+def check_other_handlers_hear_of_a_cut_replys_end():
+    named = [AIMessageChunk("", response_metadata={"model_name": "scripted"})]
+    for run in (Rig.run, lambda rig, config: asyncio.run(rig.agent.ainvoke(QUESTION, config))):
+        counter = UsageMetadataCallbackHandler()
+        run(Rig(MISLABELLED + named + used(7), DONE + named + used(1)), {"callbacks": [counter]})
+        assert counter.usage_metadata["scripted"]["output_tokens"] == 8
+
+
 def check_a_server_without_finish_reasons_needs_the_setting():
     assert "require_finish_reason" in str(raised(Rig(*[call(WHOLE)] * 3).run))
     rig = Rig(call(CUT), call(WHOLE), words(), middleware=[CutoffGuard(require_finish_reason=False)])
@@ -294,15 +419,42 @@ def check_a_plain_graph_node_may_be_async():
 
 
 def check_misuse_is_named():
-    model = Scripted(replies=[MISLABELLED]).bind_tools([])
     assert "retries" in str(raised(CutoffGuard, -1))
-    assert "list of messages" in str(raised(CutoffGuard().invoke, model, "Save it."))
+    assert "list of words" in str(raised(lambda: CutoffGuard(normal_finishes="done")))
 
 
-def check_a_chain():
-    CutoffGuard().invoke(
-        Scripted(replies=[MISLABELLED]).bind_tools([]) | (lambda m: m.tool_calls), ["Save it."]
-    )
+def check_a_chain_takes_its_own_input_and_no_later_step_gets_a_cut_reply():
+    for template, given, told in [
+        (("user", "Save {what}."), {"what": "it"}, False),
+        (("user", "Save {what}."), "it", False),
+        (("placeholder", "{messages}"), QUESTION, True),
+    ]:
+        model, seen = Scripted(replies=[MISLABELLED, GOOD]), []
+        chain = ChatPromptTemplate([template]) | model.bind_tools([]) | seen.append
+        assert CutoffGuard().invoke(chain, given) is None
+        assert [reply.tool_calls[0]["args"] for reply in seen] == [{"text": "whole"}]
+        assert ("cut off" in model.requests[1][-1].text) is told
+
+
+def check_with_structured_output_is_never_cut():
+    class Answer(BaseModel):
+        text: str
+
+    for cut in (CUT, '{"te'):
+        replies = [call(text, "Answer") + finish() for text in (cut, WHOLE)]
+        chain = Scripted(replies=replies).with_structured_output(Answer)
+        assert CutoffGuard().invoke(chain, "Answer.") == Answer(text="whole")
+        chain = Scripted(replies=replies).with_structured_output(Answer, include_raw=True)
+        assert asyncio.run(CutoffGuard().ainvoke(chain, ["Answer."]))["parsed"] == Answer(text="whole")
+    model = Scripted(replies=[words(text) + finish("stop") for text in (CUT, f"```json\n{CUT}", WHOLE)])
+    chain = model.bind(stream=True, response_format={"type": "json_object"}) | JsonOutputParser()
+    assert CutoffGuard().invoke(chain, "Answer.") == {"text": "whole"}
+
+
+def check_a_runnable_that_has_run_a_tool_is_not_run_again():
+    rig = Rig(GOOD, MISLABELLED, GOOD, DONE)
+    error = raised(CutoffGuard().invoke, create_agent(rig.model, [rig.save]), QUESTION)
+    assert (error.attempts, rig.saved) == (1, ["whole"])
 
 
 def check_a_subagent_needs_its_own_guard():
