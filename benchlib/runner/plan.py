@@ -67,7 +67,7 @@ def plan(subject: Subject, selection: Selection) -> list[Planned]:
             repeat=repeat,
             default_style=style == next(iter(manifest.styles)),
             settings=manifest.settings | manifest.styles[style].settings,
-            unsupported=subject.unsupported(wire, style, case.shape),
+            unsupported=subject.unsupported(wire, style, case.shape, case.lead),
         )
         for wire, style in subject.rows
         if selection.wire in (None, wire)

@@ -55,10 +55,11 @@ class Subject:
     def patch(self) -> bytes:
         return (self.folder / self.manifest.patch).read_bytes() if self.manifest.patch else b""
 
-    def unsupported(self, wire: str, style: str, shape: str) -> str:
+    def unsupported(self, wire: str, style: str, shape: str, lead: str = "none") -> str:
         """The manifest's reason why such a trial cannot be run, if it has one."""
         for rule in self.manifest.unsupported:
-            if rule.wire in ("", wire) and rule.style in ("", style) and rule.shape in ("", shape):
+            selectors = ((rule.wire, wire), (rule.style, style), (rule.shape, shape), (rule.lead, lead))
+            if all(selector in ("", value) for selector, value in selectors):
                 return rule.reason
         return ""
 

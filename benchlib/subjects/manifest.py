@@ -29,6 +29,7 @@ class Unsupported(_Table):
     wire: str = ""
     style: str = ""
     shape: str = ""
+    lead: str = ""
 
 
 class Report(_Table):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from benchlib.cases.endings import Label
@@ -57,6 +58,10 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
 
 
 def stream(turn: Turn, request: Request) -> Iterator[bytes]:
+    if turn.calls:  # what is said before a call has gone out by the time that the call is parsed
+        for part in _parts(replace(turn, calls=())):
+            yield _frame(_response(turn, request, {"content": _content([part])}))
+        turn = replace(turn, text="", reasoning="")
     if turn.ending.label not in (None, "error"):
         yield _frame(body(turn, request))
         return

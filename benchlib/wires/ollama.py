@@ -47,8 +47,10 @@ def stream(turn: Turn, request: Request) -> Iterator[bytes]:
     whole = [(index, call) for index, call in calls if not call.cut]
     if turn.reasoning:
         yield _line(_chunk(request, reasoning=turn.reasoning))
-    if turn.text or whole or label in (None, "error"):
-        yield _line(_chunk(request, turn.text, whole))
+    if turn.text:
+        yield _line(_chunk(request, turn.text))
+    if whole or (not turn.text and label in (None, "error")):
+        yield _line(_chunk(request, calls=whole))
     if turn.ending.torn:
         yield _line(_chunk(request, calls=calls[-1:]))
     elif label == "error":

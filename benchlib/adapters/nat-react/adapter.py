@@ -3,4 +3,4 @@ from harness import Result, Trial
 
 
 async def run(trial: Trial) -> Result:
-    return await base.run(trial, "react_agent")
+    return await base.run(trial, {"_type": "react_agent", "parse_agent_response_max_retries": 3})

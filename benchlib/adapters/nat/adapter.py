@@ -1,4 +1,4 @@
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from functools import wraps
 
 from nat.builder.builder import Builder
@@ -28,7 +28,9 @@ async def build_tool(config: ToolConfig, builder: Builder) -> AsyncIterator[Func
 discover_and_register_plugins(PluginTypes.CONFIG_OBJECT)
 
 
-async def run(trial: Trial, agent: str = "tool_calling_agent", **llm_options: object) -> Result:
+async def run(
+    trial: Trial, agent: Mapping[str, object] = {"_type": "tool_calling_agent"}, **llm_options: object
+) -> Result:
     llm = {
         "_type": "openai",
         "model_name": "gpt-4o-mini",
@@ -39,6 +41,6 @@ async def run(trial: Trial, agent: str = "tool_calling_agent", **llm_options: ob
     config = Config(
         llms={"model": llm | api | trial.settings | llm_options},
         functions={trial.tool.__name__: ToolConfig(tool=trial.tool)},
-        workflow={"_type": agent, "llm_name": "model", "tool_names": [trial.tool.__name__]},
+        workflow={**agent, "llm_name": "model", "tool_names": [trial.tool.__name__]},
     )
     return Result(await run_workflow(config=config, prompt=trial.prompt))
