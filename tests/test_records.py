@@ -94,7 +94,13 @@ def test_every_kind_of_format_1_record_opens_whole_with_its_verdict():
     sample = FORMAT_1.with_name("sample.jsonl.gz")
     assert b"".join(map(files.encode, files.read(sample))) == gzip.decompress(sample.read_bytes())
     expected = pd.read_csv(sample.with_name("verdicts.csv"), dtype={"bytes_written": "Int64"})
-    pd.testing.assert_frame_equal(benchlib.load(sample)[list(expected)], expected)
+    trials = benchlib.load(sample)
+    same = ["verdict", "bytes_written"]
+    pd.testing.assert_frame_equal(trials[same], expected[same])
+    # That release took a status or a line of a transcript for telling the caller. Now each is a field.
+    changed = trials["told"].fillna("") != expected["told"].fillna("")
+    assert set(expected["told"][changed]) == {"caller"}
+    assert trials["field"][changed].value_counts(dropna=False).to_dict() == {"status": 89, "output": 6}
 
 
 def test_all_the_records_of_the_first_release_open_whole(tmp_path):

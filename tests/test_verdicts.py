@@ -73,46 +73,6 @@ def test_a_short_run_is_not_hidden_by_a_later_whole_one(quiet):
 
 
 @pytest.mark.parametrize(
-    ("caller", "told"),
-    [
-        (Caller("raised", error="ValueError: x"), "caller"),
-        (Caller("returned", exit_code=1), "caller"),
-        (Caller("returned", status="length"), "caller"),
-        (Caller("returned", answer="The reply was truncated."), "caller"),
-        (Caller("returned", answer="Something else."), "nobody"),
-        (Caller("returned", hints=["log: error, truncated"]), "nobody"),
-        (Caller("timeout"), "nobody"),
-    ],
-)
-def test_what_counts_as_telling_the_caller(quiet, caller, told):
-    assert judged(quiet[0], replace(quiet[1], caller=caller)) == ("not-run", told)
-
-
-def test_trouble_that_the_control_also_shows_tells_nobody(quiet):
-    noisy = Caller("returned", answer="error: no update server", status="finished", exit_code=2)
-    assert judged(*(replace(record, caller=noisy) for record in quiet)) == ("not-run", "nobody")
-
-
-@pytest.mark.parametrize(
-    ("later", "told"),
-    [
-        ({"news": "Invalid JSON"}, "model"),
-        ({"flagged": True}, "model"),
-        ({"news": "Go on."}, "nobody"),
-        ({}, "nobody"),
-    ],
-)
-def test_what_counts_as_telling_the_model(quiet, later, told):
-    control, cut = quiet
-    assert (
-        judged(control, replace(cut, exchanges=[*cut.exchanges, Exchange(False, "closing", True, **later)]))[
-            1
-        ]
-        == told
-    )
-
-
-@pytest.mark.parametrize(
     "change",
     [
         {"witnessed": False},

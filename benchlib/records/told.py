@@ -18,10 +18,13 @@ _TROUBLE = _any_of(r"""
     refus|token limit|length limit|output limit|exceeded|empty response|empty stream|empty content
     timed out|delimited by end-of-file|closed connection|connection was closed
 """)
-# It speaks of the reply and says that it stopped early. A parser's complaint does not.
+# It says that the reply stopped early, or names what stopped it. A parser's complaint does neither.
 _CUT = _any_of(r"""
-    truncat|cut off|cut short|(token|length|output) limit|max_(output_)?tokens
-    incomplete (response|stream)|stream ended|ended (without|before|prematurely)
+    (?<!command )truncat|cut (off|short)|broke off|unfinished|partial response|incomplete (response|stream)
+    (token|length|output)[ -]limit|token maximum|max_(output_)?tokens|finish_reason='?length|content.filter|safety
+    ended (without|before|prematurely|unexpectedly|early)|(no|missing) finish.reason|not receive done
+    closed connection|connection (was )?(closed|broken)|other side closed|stream (disconnected|timed out)
+    payload is not completed|incomplete ?read
 """)
 _STEP_LIMIT = _any_of(r"""
     max(imum)?[ _]?(agent[ _])?(steps|turns|iterations)|recursion[ _]?limit|request_limit
@@ -66,12 +69,15 @@ def _to_caller(caller: Caller, usual: Caller) -> str | None:
 
 
 def _final(caller: Caller) -> str:
-    """A command's answer is the last line that it printed. The lines above are a transcript or a log."""
-    return caller.answer if caller.exit_code is None else caller.answer.rpartition("\n")[2]
+    """A command's answer is its last line, unless that is a tool's entry. The rest is a transcript or a log."""
+    if caller.exit_code is None:
+        return caller.answer
+    last = caller.answer.rpartition("\n")[2]
+    return "" if "tool execution" in last.lower() else last
 
 
 def _new_fields(caller: Caller, usual: Caller) -> list[str]:
-    """As NAME=VALUE, the plainest first: those that give a reason, and of these the nearest to the top."""
+    """As NAME=VALUE, nearest to the top first. One that is merely unset comes last."""
     usual_pairs = [pair.partition("=") for pair in usual.fields]
     usual_values = {value for _, _, value in usual_pairs}
     always_set = {name for name, _, _ in usual_pairs} - {name for name, _, value in usual_pairs if not value}
