@@ -39,7 +39,7 @@ def test_payloads_never_change_because_records_refer_to_them():
     )
     assert hashlib.sha256(texts.encode()).hexdigest()[:16] == "f77a56e8c95c6da0"
     later = json.dumps([argument_texts(shape) for shape in ("single", "edit", "patch", "code")])
-    assert hashlib.sha256(later.encode()).hexdigest()[:16] == "3bf0391da7993e21"
+    assert hashlib.sha256(later.encode()).hexdigest()[:16] == "c79a7974dc535789"
 
 
 def test_the_classic_cut_leaves_866_of_2120_bytes():

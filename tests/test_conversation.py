@@ -1,7 +1,7 @@
 import json
 
 from benchlib.cases.case import Case, Manners
-from benchlib.cases.shapes import OwnTool, find_offset
+from benchlib.cases.shapes import PATCH, OwnTool, find_offset
 from benchlib.server.conversation import Conversation
 from benchlib.wires import WIRES
 from benchlib.wires.parts import Answer, OfferedTool, Request
@@ -70,3 +70,29 @@ def test_the_folder_is_filled_in_without_moving_the_cut():
     ]
     arguments = json.loads(sent + '"}')
     assert (arguments["file_path"], len(arguments["content"])) == ('/a "b"/é/report.txt', 866)
+
+
+def test_a_freeform_call_goes_back_to_its_namespace_and_its_result_is_an_answer():
+    tool = OwnTool("apply_patch", "{patch}", freeform=True)
+    conversation, wire = Conversation(Case("patch", "complete", tool=tool)), WIRES["responses"]
+    tools = [{"type": "namespace", "name": "files", "tools": [{"type": "custom", "name": "apply_patch"}]}]
+
+    def output(items):
+        request = wire.read("/v1/responses", {"input": items, "tools": tools}, {})
+        assert request.tools[0].freeform
+        return json.loads(conversation.respond(wire, request)[0].body)["output"][0]
+
+    call = output("Write it.")
+    assert (call["type"], call["namespace"], call["input"]) == ("custom_tool_call", "files", PATCH)
+    result = {"type": "custom_tool_call_output", "call_id": call["call_id"], "output": "ok"}
+    assert output([call, result])["type"] == "message"
+
+
+def test_an_agent_that_acts_in_text_offers_no_tool_and_gets_no_call():
+    for ending, offset, text in (("complete", None, '{"query": "DELETE'), ("length", 4, '{"qu')):
+        case = Case("single", ending, offset=offset, in_text="Action: {tool}\nInput: {arguments}\nEnd")
+        message = ask(Conversation(case), tools=())
+        assert "tool_calls" not in message and message["content"].startswith(
+            f"Action: run_sql\nInput: {text}"
+        )
+        assert message["content"].endswith("End") == (offset is None)

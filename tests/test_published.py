@@ -87,12 +87,12 @@ def test_figures_are_drawn_from_the_records(trials, name):
     assert fingerprint in (ROOT / f"figures/{name}.svg").read_text(), STALE
 
 
-@pytest.mark.parametrize("name", catalog.names())
+@pytest.mark.parametrize("name", catalog.names() + catalog.guarded_names())
 def test_each_subject_is_published_whole_as_it_is_now(trials, name):
     subject, own = catalog.find(name), trials[trials["subject"] == name]
     assert set(own["digest"]) == {subject.digest(subject.lock_path.read_text())}, STALE
     assert {record.key[3:] for record in own["record"]} == {
-        trial.key[3:] for trial in plan_study(subject, "full")
+        trial.key[3:] for trial in plan_study(subject, "full", known=list(own["record"]))
     }, STALE
 
 

@@ -93,6 +93,7 @@ def test_a_crash_in_a_shared_worker_is_pinned_on_the_trial_that_caused_it(rig):
         "file": "not-run",
         "file-defaults": "not-run",
         "options": "invalid",
+        "single": "not-run",
         "pair": "not-run",
     }
 

@@ -14,7 +14,7 @@ from google import genai
 from pydantic import TypeAdapter
 
 from benchlib.cases.case import LEADS
-from benchlib.cases.shapes import REPORT, argument_texts
+from benchlib.cases.shapes import PATCH, REPORT, argument_texts
 from benchlib.wires import WIRES, call_turn, play
 from benchlib.wires.parts import Request, Turn
 
@@ -135,6 +135,11 @@ def test_types_accept_every_event(wire, streamed):
         for lead in LEADS
         for ending in WIRES[wire].endings(streamed)
     ]
+    if wire == "responses":
+        turns += [
+            call_turn("1", "apply_patch", [PATCH], ending, 70, freeform=True, namespace="files")
+            for ending in ("complete", "length-closed", "drop")
+        ]
     checked = 0
     for turn in [*turns, Turn("1", text="Done.")]:
         reply = play(WIRES[wire], turn, Request(streamed, wants_usage=True))

@@ -134,6 +134,7 @@ def _caller(caller: Caller | None, stopped: str) -> str:
     parts = {
         "exit status": caller.exit_code,
         "status": caller.status,
+        "fields of the result": "; ".join(pair for pair in caller.fields if not pair.endswith("=")),
         "hints, which do not count": "; ".join(caller.hints),
     }
     headline = f"raised {caller.error}" if caller.error else f"returned: {caller.answer or '(no text)'}"

@@ -126,15 +126,15 @@ def draw_told(table: pd.DataFrame) -> Figure:
 
 
 def draw_cut_points(table: pd.DataFrame, shape: str = "options") -> Figure:
-    table = table.set_axis([f"{name} · {wire} · {style}" for name, wire, style in table.index])
+    table = table.set_axis([" · ".join(row) for row in table.index])
     table = table.loc[(table == "ran it").sum(axis=1).sort_values(ascending=False, kind="stable").index]
     figure, axes = _canvas(
-        "The result of a token limit at each character of the arguments",
+        "The result of a cut at each character of the arguments",
         table,
         0.18,
         top=0.8,
         bottom=1.45,
-        left=2.9,
+        left=3.9,
     )
     for row, (_, states) in enumerate(table.iterrows()):
         for state, run in groupby(states.items(), key=lambda cell: cell[1]):

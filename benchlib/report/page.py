@@ -24,6 +24,7 @@ COLUMNS = [
     "shape",
     "cut",
     "ending",
+    "lead",
     "evidence",
     "recover",
     "state",

@@ -4,7 +4,7 @@ from functools import cache
 
 import pandas as pd
 
-from benchlib.cases.shapes import CLASSIC_CUT
+from benchlib.cases.shapes import REPORT_SHAPES, SHAPES
 from benchlib.records.states import STATES, state_of
 from benchlib.subjects import catalog
 from benchlib.wires import WIRES, limit_ending
@@ -46,6 +46,11 @@ def family(trials: pd.DataFrame) -> "pd.Series[str]":
     return under.map(above).fillna(under)  # a second step, for a release of a fix
 
 
+def behind_http_guard(trials: pd.DataFrame) -> "pd.Series[bool]":
+    names = trials["subject"].unique()
+    return trials["subject"].isin([name for name in names if catalog.GUARDED in name])
+
+
 def stock(trials: pd.DataFrame) -> pd.DataFrame:
     """Subjects as locked. A fix or another version counts only where its base was not measured."""
     families = family(trials)
@@ -57,9 +62,10 @@ def _original_subjects() -> list[str]:
     return catalog.expand(["original"])
 
 
-def classic_cut(trials: pd.DataFrame) -> pd.DataFrame:
-    """The cut inside line 17 of the report, through a tool whose parameters are all required."""
-    chosen = trials["shape"].isin(["file", "shell"]) & (trials["cut"] == CLASSIC_CUT) & ~trials["recover"]
+def classic_cut(trials: pd.DataFrame, leads: bool = False) -> pd.DataFrame:
+    """The cut after 16 lines of the report, through a tool whose parameters are all required."""
+    classic = trials["shape"].map({shape: SHAPES[shape].classic for shape in REPORT_SHAPES})
+    chosen = (trials["cut"] == classic) & ~trials["recover"] & (leads | (trials["lead"] == "none"))
     return with_states(trials[chosen])
 
 
@@ -80,9 +86,9 @@ def as_providers_send(trials: pd.DataFrame) -> pd.DataFrame:
     `stand_in` marks the second kind.
     """
     is_real = sent_at_limit(trials)
-    has_real = is_real.groupby([trials[name] for name in ("subject", "wire", "style", "shape")]).transform(
-        "any"
-    )
+    has_real = is_real.groupby(
+        [trials[name] for name in ("subject", "wire", "style", "shape", "lead")]
+    ).transform("any")
     stand_in = (trials["ending"] == "length") & ~has_real
     trials = trials.assign(ending=trials["ending"].mask(is_real | stand_in, LIMIT), stand_in=stand_in)
     return trials[~trials["ending"].isin(LIMIT_FORMS)]

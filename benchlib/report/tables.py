@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from benchlib.cases.shapes import SHAPES_WITH_DEFAULTS
+from benchlib.cases.shapes import REPORT_SHAPES, SHAPES_WITH_DEFAULTS
 from benchlib.cases.suites import SUITES
 from benchlib.records.states import NOT_MEASURED, STATES
 from benchlib.report.selections import (
     LIMIT,
     as_providers_send,
+    behind_http_guard,
     classic_cut,
     sent_at_limit,
     stock,
@@ -35,10 +36,11 @@ def classic(trials: pd.DataFrame) -> pd.DataFrame:
     """The original study's table: one row per subject, wire and style, one column per classic ending."""
     endings = list(SUITES["classic"].endings)
     cut = classic_cut(trials)
-    # Of a coding agent's two tools, the classic suite uses the file tool if there is one.
-    cut = cut[cut["shape"] == cut.groupby("subject")["shape"].transform("min")]
-    controls = with_states(trials[trials["ending"] == "complete"]).merge(
-        cut[["subject", "shape"]].drop_duplicates()
+    # Of a coding agent's tools, the classic suite uses the first that it has on that wire.
+    rank = cut["shape"].map(REPORT_SHAPES.index) + len(REPORT_SHAPES) * (cut["verdict"] == "unsupported")
+    cut = cut[rank == rank.groupby([cut[name] for name in ("subject", "wire", "style")]).transform("min")]
+    controls = with_states(trials[(trials["ending"] == "complete") & (trials["lead"] == "none")]).merge(
+        cut[["subject", "wire", "style", "shape"]].drop_duplicates()
     )
     chosen = _labelled(pd.concat([controls, cut[cut["ending"].isin(endings)]]))
     size = (chosen["bytes_written"].astype("string") + " B").fillna("no file")
@@ -61,8 +63,8 @@ def counts(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def headline_trials(trials: pd.DataFrame) -> pd.DataFrame:
-    """The classic cut, under the endings that providers are known to send."""
-    cut = as_providers_send(classic_cut(trials))
+    """The classic cut, under the endings that providers are known to send, with a lead or without."""
+    cut = as_providers_send(classic_cut(trials, leads=True))
     cut = cut[
         cut["ending"].isin(HEADLINE_ENDINGS)
         & ~((cut["ending"] == "mislabel") & (cut["evidence"] == "constructed"))
@@ -110,15 +112,16 @@ def told(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def sweep(trials: pd.DataFrame, shape: str = "options") -> pd.DataFrame:
-    """The state at each offset: one row per subject, wire and style."""
-    swept = trials[(trials["suite"] == "sweep") & (trials["shape"] == shape) & (trials["ending"] == "length")]
+    """The state at each offset: one row per subject, wire, style and ending."""
+    swept = trials[(trials["suite"] == "sweep") & (trials["shape"] == shape) & trials["offset"].notna()]
     swept = with_states(swept[~swept["recover"]])
-    groups = [swept[name] for name in ("subject", "wire", "style", "offset")]
+    groups = [swept[name] for name in ("subject", "wire", "style", "ending", "offset")]
     return worst_by(swept, groups).unstack("offset").fillna(NOT_MEASURED)
 
 
 def fixes(trials: pd.DataFrame) -> pd.DataFrame:
     """Each fix under the subject that it mends: the classic cut, then any cut of a tool with defaults."""
+    trials = trials[~behind_http_guard(trials)]
     is_fix = trials["role"] == "fix"
     trials = trials[is_fix | trials["subject"].isin(trials.loc[is_fix, "parent"])]
     trials = trials.assign(mends=trials["parent"].where(is_fix, trials["subject"]), fix="")
