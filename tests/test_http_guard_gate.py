@@ -268,6 +268,7 @@ def test_a_gateways_native_reason_is_believed():
 def test_calls_that_share_an_index_are_told_apart():
     assert passes(asked(), sse(call('{"a": 1}', index=0), call('{"b": 2}', index=0), chunk("stop")))
     assert passes(asked(), sse(call('{"a": 1}', id="x"), call("", id="x"), chunk("stop")))
+    assert passes(asked(), sse(call('{"a": "{}'), call("{}"), call('"}'), chunk("stop")))
     assert not passes(asked(), sse(call('{"a": 1}'), call('{"b": '), chunk("stop")))
     assert not passes(asked(), sse(call('{"a": 1}', id="x"), call("", id="y"), chunk("stop")))
 

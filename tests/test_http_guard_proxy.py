@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager
 from functools import wraps
+from itertools import product
 
 import aiohttp
 import pytest
@@ -118,9 +119,10 @@ async def test_every_ending_of_the_fake_server():
         serving(upstream, stall=1.5) as guard,
         aiohttp.ClientSession() as client,
     ):
-        for streamed in (True, False):
-            routes = [(wire, streamed, name) for wire in WIRES for name in WIRES[wire].endings(streamed)]
-            await asyncio.gather(*(check(*route) for route in routes))
+        routes = product(WIRES, (True, False))
+        await asyncio.gather(
+            *(check(wire, how, name) for wire, how in routes for name in WIRES[wire].endings(how))
+        )
 
 
 @run
@@ -232,6 +234,12 @@ async def test_the_providers_errors_and_other_paths_pass_untouched():
         assert (await outcome(client, "/v1/files", data=b"\0" * 10**6))[:2] == (429, b"Slow down.")
         assert (await outcome(client, CHAT, "GET"))[0] == (await outcome(client, "/", "DELETE"))[0] == 429
     assert [len(body) for _, body in seen[1:]] == [10**6, 0, 0]
+
+
+@run
+async def test_a_head_request_keeps_its_length():
+    async with guarded(headers={"Content-Length": "5"}) as (client, _), client.head("/") as reply:
+        assert (reply.status, reply.content_length) == (200, 5)
 
 
 @run

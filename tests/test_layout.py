@@ -65,6 +65,18 @@ def test_imports_point_one_way():
     assert wrong == []
 
 
+def test_the_http_guard_needs_only_aiohttp():
+    needed = set()
+    for path in (PACKAGE / "guards/http_guard").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and not node.level:
+                needed.add(node.module)
+            elif isinstance(node, ast.Import):
+                needed |= {alias.name for alias in node.names}
+    others = {name.partition(".")[0] for name in needed} - sys.stdlib_module_names
+    assert others == {"aiohttp", "multidict", "yarl", "botocore"}  # aiohttp's own two, and an optional one
+
+
 def test_a_new_ending_is_one_entry(tmp_path, rig):
     entry = 'ENDINGS["filter-repaired"] = Ending("new", "repaired", "filter", unstreamed=constructed("chat"))'
     shutil.copytree(PACKAGE, tmp_path / "benchlib", ignore=shutil.ignore_patterns("adapters", "__pycache__"))

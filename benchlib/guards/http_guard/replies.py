@@ -53,6 +53,7 @@ class Call:
     freeform: bool = False  # plain text by design, so a cut cannot break it
     open: bool = False  # the server says that more is to come
     id: str | None = None
+    looks_left: int = 16  # at whether it is over, each of which parses all of it
 
     @property
     def arguments(self) -> str:
@@ -291,7 +292,7 @@ def _think(thought: Any) -> Iterator[Event]:
 def _call(reading: Reading, place: object, name: Any = "", arguments: Any = "") -> Iterator[Event]:
     call = reading.calls.get(place) or reading.calls.setdefault(place, Call())
     call.name = call.name or str(name or "")
-    if arguments is not None:
+    if arguments not in (None, ""):
         call.fragments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
     yield "call"
 
@@ -344,8 +345,11 @@ def _chat(reading: Reading, message: Json) -> Iterator[Event]:
             place = (number, call.get("index", position) if "delta" in choice else position)
             part = call.get("function") or call.get("custom") or {}
             name, text = part.get("name"), part.get("arguments", part.get("input"))
-            known = reading.calls.get(place)
-            if name and known and (text or call.get("id") not in (None, known.id)) and _is_over(known):
+            if (
+                name
+                and place in reading.calls
+                and _starts_another(reading.calls[place], text, call.get("id"))
+            ):
                 reading.calls[place, len(reading.calls)] = reading.calls.pop(place)
             yield from _call(reading, place, name, text)
             if name:
@@ -360,9 +364,13 @@ def _chat(reading: Reading, message: Json) -> Iterator[Event]:
             yield from _finish(reading, label)
 
 
-def _is_over(call: Call) -> bool:
-    """Some servers give every call the same index, or none, so a name after a whole call starts the next."""
-    return next(filter(None, reversed(call.fragments)), "").endswith("}") and not call.freeform and call.whole
+def _starts_another(call: Call, text: Any, call_id: Any) -> bool:
+    """Some servers give every call the same index, or none. Others repeat the name with every fragment."""
+    opens = str(text).startswith("{") if text else call_id not in (None, call.id)
+    if not (opens and call.fragments and call.fragments[-1].rstrip().endswith("}")) or call.freeform:
+        return False
+    call.looks_left -= 1
+    return call.looks_left >= 0 and call.whole
 
 
 def _responses(reading: Reading, message: Json) -> Iterator[Event]:
