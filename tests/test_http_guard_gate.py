@@ -187,9 +187,20 @@ def test_geminis_array_streams_text_and_holds_the_call():
     assert error["code"] == 400
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+MARKUP = {name: family.call for name, family in FAMILIES.items()} | {
+    "typed": '{"type": "function", "name": "$tool", "parameters": $json}',
+    "glm": "<tool_call>$tool\n<arg_key>content</arg_key>\n<arg_value>$content</arg_value>\n</tool_call>",
+    "kimi": "<|tool_call_begin|>functions.$tool:0<|tool_call_argument_begin|>$json<|tool_call_end|>",
+    "deepseek": "<|tool_call_begin|>function<|tool_sep|>$tool\n```json\n$json\n```<|tool_call_end|>".translate(
+        {ord("|"): "\uff5c", ord("_"): "\u2581"}
+    ),
+    "claude": '<invoke name="$tool">\n<parameter name="content">$content</parameter>\n</invoke>',
+}
+
+
+@pytest.mark.parametrize("family", MARKUP)
 def test_a_call_that_leaks_as_text_is_held_and_judged_with_no_other_sign(family):
-    text = FAMILIES[family].call.replace("$tool", "write_file").replace("$content", "one SECRET two")
+    text = MARKUP[family].replace("$tool", "write_file").replace("$content", "one SECRET two")
     text = "I will. " + text.replace("$json", '{"path": "a", "content": "one SECRET two"}')
     for said in (text, text[: text.index(" two")]):
         frames = sse(*(chunk(content=letter) for letter in said), chunk("stop"))

@@ -10,7 +10,9 @@ _TAGS = re.compile(
     r"<\|?(?:\w{1,20}:)?(?:tool_calls?|tool_use|function_calls?)[>_]|<function=|<invoke name=|<\|python_tag\|>"
     r"|\[TOOL_CALLS\]|<\uff5ctool\u2581call|<\uff5cDSML\uff5c|to=functions\."
 )
-_JSON_CALL = re.compile(rf'\{{\s{{0,20}}"(?:name|tool|tool_name|action)"\s?:\s?"{_NAME}"')
+_JSON_CALL = re.compile(
+    rf'\{{\s{{0,20}}(?:"type": ?"\w{{1,20}}",\s{{0,20}})?"(?:name|tool|tool_name|action)"\s?:\s?"{_NAME}"'
+)
 # How each family opens a call, and what closes it. With no closer, JSON starts at the first brace.
 _FORMS = [
     (_JSON_CALL, ""),
