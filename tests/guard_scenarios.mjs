@@ -498,8 +498,10 @@ export async function run(trial) {
   recorded = events;
   const results = {};
   for (const [name, body] of scenarios) {
-    const hung = new Promise((resolve) => setTimeout(resolve, 30_000, "it hung").unref());
+    const { promise: hung, resolve } = Promise.withResolvers();
+    const timer = setTimeout(resolve, 30_000, "it hung");
     results[name] = await Promise.race([body().then(() => "passed", inspect), hung]);
+    clearTimeout(timer); // or the bench would wait for it
   }
   writeFileSync(path, JSON.stringify(results));
 }

@@ -66,7 +66,9 @@ def test_the_guard_runs_no_cut_call_and_recovers(subject, narrowing):
 
 
 def test_the_guard_tells_the_caller_when_every_reply_is_cut():
-    frame = benchlib.measure("langchain-js+guard", shape="file-defaults", ending="length", jobs=1)
+    frame = benchlib.measure(
+        "langchain-js+guard", shape="file-defaults", ending="length", style="events", jobs=1
+    )
     cut = frame[frame.ending == "length"]
     assert set(cut.verdict) <= {"not-run", "nothing-sent"}
     assert set(cut.requests) == {3}
