@@ -9,10 +9,14 @@ _CASE = ["wire", "style", "shape", "cut", "ending", "recover", "lead"]
 
 def paired(trials: pd.DataFrame) -> pd.DataFrame:
     """The guarded trials, under their subject's name, each with the `bare_` result of the same case."""
-    guarded = trials[behind_http_guard(trials) & (trials["role"] == "fix") & (trials["verdict"] != "unsupported")]
+    guarded = trials[
+        behind_http_guard(trials) & (trials["role"] == "fix") & (trials["verdict"] != "unsupported")
+    ]
     bare = trials.loc[trials["repeat"] == 1, ["subject", *_CASE, "verdict", "recovered"]]
     bare = bare.rename(columns={"verdict": "bare_verdict", "recovered": "bare_recovered"})
-    both = with_states(guarded).assign(subject=guarded["parent"]).merge(bare, how="left", on=["subject", *_CASE])
+    both = (
+        with_states(guarded).assign(subject=guarded["parent"]).merge(bare, how="left", on=["subject", *_CASE])
+    )
     # With no limit in the request, a count is at no limit, and the reply is one that a model could have meant.
     return both.assign(no_sign=both["disguised"] & both["limit"].isna())
 

@@ -43,18 +43,22 @@ def _published(subject: Subject, repeats: int) -> Iterator[Planned]:
         return
     for suite in ("shapes", "leads"):
         trials = plan(subject, Selection(suite, repeats=repeats))
-        yield from trials if manifest.kind == "library" else filter(_worth_a_process, trials)
-    if manifest.notes.example and not subject.version:
+        yield from trials if _in_full(subject) else filter(_tells_most, trials)
+    if manifest.notes.example and _in_full(subject):
         yield from plan(
             subject, Selection("sweep", manifest.wires[0], streamed=True, shape="file", repeats=repeats)
         )
 
 
-def _worth_a_process(trial: Planned) -> bool:
-    """A coding agent takes seconds to start and a minute to give up, so it is spared what can show nothing new.
+def _in_full(subject: Subject) -> bool:
+    return subject.manifest.kind == "library" and not (subject.version or subject.manifest.notes.fix_for)
+
+
+def _tells_most(trial: Planned) -> bool:
+    """For a coding agent, which takes seconds a trial, and for fixes and releases, which repeat a subject's rows.
 
     A reply that breaks off holds no more of the call than `drop`, and a call in text is the same for any tool.
-    Its parser meets a cut string, a cut number and a missing brace.
+    The parser still meets an empty call, a cut string, a cut number and a missing brace.
     """
     case, ending = trial.case, trial.case.traits
     repeats_another = (
@@ -73,7 +77,7 @@ def _sweep(subject: Subject, repeats: int, known: Sequence[Record]) -> list[Plan
         and record.case.shape in (SUITES["sweep"].shapes or ())
         and not record.case.traits.disguised
     ]
-    if subject.manifest.kind == "command" or subject.version or not ran:
+    if not (ran and _in_full(subject)):
         return []
     best = min(ran, key=lambda record: (_remoteness(record), subject.rows.index((record.wire, record.style))))
     where = (best.wire, best.style, None, best.case.shape)
