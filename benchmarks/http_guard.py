@@ -123,7 +123,7 @@ async def settled(session: aiohttp.ClientSession, origin: str, prompt: str) -> f
 
 
 def row(name: str, ours: float, theirs: float, unit: str) -> None:
-    print(f"| {name} | {ours:.2f} {unit} | {theirs:.2f} {unit} | {theirs / ours:.1f} |", flush=True)
+    print(f"| {name} | {ours:.2f} {unit} | {theirs:.2f} {unit} | {theirs / ours:.1f} |")
 
 
 async def side_by_side(
@@ -151,7 +151,7 @@ async def over_many_requests(session: aiohttp.ClientSession, origin: str, guard:
     for _ in range(5):
         await asyncio.gather(*(lane() for _ in range(10)))
         sizes.append(f"{megabytes(guard):.1f}")
-    print(f"\nMB after each {REQUESTS // 5:,} requests, a tenth of them cut: {', '.join(sizes)}", flush=True)
+    print(f"\nMB after each {REQUESTS // 5:,} requests, a tenth of them cut: {', '.join(sizes)}")
 
 
 async def at_once(session: aiohttp.ClientSession, origin: str) -> None:
@@ -201,6 +201,7 @@ async def work(installed: catalog.Installed, scratch: Path) -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
+        sys.stdout.reconfigure(line_buffering=True)
         confined.serve(catalog.Installed, work)
     else:
         for line in confined.results([__file__, "confined"], catalog.install("litellm")):
