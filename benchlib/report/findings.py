@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchlib.report import replication, tables
+from benchlib.report import replication, signs, tables
 from benchlib.report.selections import (
     LIMIT,
     as_providers_send,
+    behind_http_guard,
     classic_cut,
     family,
     stock,
@@ -56,6 +57,14 @@ class Findings:
         return sorted(set(ran) - set(self.runners))
 
     @cached_property
+    def signs(self) -> pd.DataFrame:
+        return signs.summary(stock(self.trials))
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return signs.predictions(stock(self.trials))
+
+    @cached_property
     def ever_ran(self) -> list[str]:
         return names(self.stock, state="ran it")
 
@@ -78,7 +87,8 @@ class Findings:
     @cached_property
     def families(self) -> dict[str, pd.DataFrame]:
         """Each subject with its fixes and other versions, in the order of their titles."""
-        trials = self.trials.sort_values("subject", kind="stable")
+        trials = self.trials[~behind_http_guard(self.trials) | self.trials.index.isin(self.stock.index)]
+        trials = trials.sort_values("subject", kind="stable")
         families = dict(iter(trials.groupby(family(trials))))
         return dict(sorted(families.items(), key=lambda item: self.notes(item[0]).title.lower()))
 

@@ -59,7 +59,7 @@ def _page_html(text: str, out: Path) -> str:
 
     html = MarkdownIt("commonmark", {"html": False}).enable("table").render(text)
     # The pages link to each other by anchor here, and the manual is not in this file.
-    html = re.sub(r'<a href="(\w+)\.md">', r'<a href="#\1">', html)
+    html = re.sub(r'<a href="(\w+)\.md(#[\w-]+)?">', r'<a href="#\1">', html)
     html = re.sub(r'<a href="(docs/[^"]+)">(.*?)</a>', r"\2 (<code>\1</code>)", html)
     return re.sub(r'<img src="(figures/[\w-]+\.png)"', embed, html)
 

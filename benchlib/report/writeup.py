@@ -12,7 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from benchlib import original
 from benchlib.cases import shapes
 from benchlib.records.states import STATES
-from benchlib.report import findings, replication, tables
+from benchlib.report import findings, guarded, replication, tables
 from benchlib.subjects.manifest import Notes
 from benchlib.text import markdown
 
@@ -58,6 +58,7 @@ def render(trials: pd.DataFrame, not_measured: Mapping[str, str] = {}, folder: P
         "original": original,
         "tables": tables,
         "replication": replication,
+        "guarded": guarded,
     }
     environment.globals |= {
         "select": findings.select,
