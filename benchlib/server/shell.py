@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import Protocol
 
 import msgspec
 from aiohttp import web
@@ -13,6 +15,7 @@ from aiohttp.abc import AbstractAccessLogger
 from benchlib.cases.case import Case
 from benchlib.cases.endings import ENDINGS
 from benchlib.errors import UsageError, one_of
+from benchlib.records.format import Exchange
 from benchlib.server.conversation import Conversation
 from benchlib.wires import WIRES, side_reply, wire_at
 from benchlib.wires.parts import Reply, Request, Wire, encode
@@ -22,7 +25,17 @@ MAX_BODY_BYTES = 16 * 2**20
 # Node's fetch throws away bytes that arrive together with the close.
 _RESET_DELAY = 0.05
 
-Finder = Callable[[web.Request, Wire, Request], Conversation]
+
+class Model(Protocol):
+    """A Conversation, or whatever else decides what the fake model says."""
+
+    @property
+    def on_stall(self) -> Callable[[], None]: ...
+
+    def respond(self, wire: Wire, request: Request) -> tuple[Reply, Exchange | None]: ...
+
+
+Finder = Callable[[web.Request, Wire, Request], Model]
 OnRefusal = Callable[[web.BaseRequest, int], None]
 
 
@@ -31,7 +44,12 @@ class _Scripted(web.Response):
 
 
 @asynccontextmanager
-async def serving(find: Finder, port: int = 0, on_refusal: OnRefusal = lambda *_: None) -> AsyncIterator[str]:
+async def serving(
+    find: Finder,
+    port: int = 0,
+    on_refusal: OnRefusal = lambda *_: None,
+    listener: socket.socket | None = None,
+) -> AsyncIterator[str]:
     """Serve on loopback and yield the base URL. `find` raises UsageError for a request it cannot place."""
 
     # The access log also hears of what no handler sees: broken HTTP, and a handler's own crash.
@@ -46,7 +64,9 @@ async def serving(find: Finder, port: int = 0, on_refusal: OnRefusal = lambda *_
     runner = web.AppRunner(app, handler_cancellation=True, access_log_class=Refusals, shutdown_timeout=0.1)
     await runner.setup()
     try:
-        await web.TCPSite(runner, "127.0.0.1", port, backlog=1024).start()
+        await web.SockSite(
+            runner, listener or socket.create_server(("127.0.0.1", port)), backlog=1024
+        ).start()
         yield f"http://127.0.0.1:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
@@ -95,8 +115,11 @@ async def _handle(find: Finder, http: web.Request) -> web.StreamResponse:
         return _refusal(400, f"the body is not a {wire.name} request: {error!r}")
 
     response = _plain(reply) if reply.close == "end" else _unfinished(reply)
-    await response.prepare(http)
-    await (response.write_eof() if reply.close == "end" else response.write(reply.body))
+    try:
+        await response.prepare(http)
+        await (response.write_eof() if reply.close == "end" else response.write(reply.body))
+    except ConnectionResetError:  # the client has gone, so the reply stays undelivered
+        return response
     if exchange:
         exchange.delivered = True
     if reply.close == "stall":

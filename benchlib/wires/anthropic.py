@@ -30,12 +30,21 @@ STOP_REASONS: dict[Label | None, str] = {
     "context": "model_context_window_exceeded",
     "filter": "refusal",
 }
+_RUN_BY_CLIENT = ("bash", "text_editor", "computer", "memory")
 _ERROR = {"type": "api_error", "message": ERROR_MESSAGE}
 
 
 def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
     request = Request(bool(body.get("stream")), body.get("model", "model"))
-    request.tools = offered(body.get("tools") or (), "input_schema")
+    kinds = [(tool, tool.get("type") or "custom") for tool in body.get("tools") or ()]
+    request.tools = offered(
+        (tool for tool, kind in kinds if kind == "custom" or "input_schema" in tool), "input_schema"
+    )
+    request.built_in = [tool.get("name", kind) for tool, kind in kinds if kind.startswith(_RUN_BY_CLIENT)]
+    if isinstance(choice := body.get("tool_choice"), dict) and choice.get("type") in ("any", "tool"):
+        request.insist([choice.get("name")])
+    form = (body.get("output_config") or {}).get("format") or body.get("output_format") or {}
+    request.answer_schema = form.get("schema")
     request.eager = EAGER_BETA in headers.get("anthropic-beta", "")
     request.limit = token_limit(body.get("max_tokens"))
     request.texts.append(text_of(body.get("system")))

@@ -1,5 +1,6 @@
 """Amazon Bedrock Converse and ConverseStream."""
 
+import json
 import struct
 from collections.abc import Iterator, Mapping
 from zlib import crc32
@@ -27,6 +28,10 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
     request = Request(path.endswith("-stream"))
     specs = [tool.get("toolSpec", {}) for tool in (body.get("toolConfig") or {}).get("tools", ())]
     request.tools = offered((spec | spec.get("inputSchema", {}) for spec in specs), "json")
+    if (choice := (body.get("toolConfig") or {}).get("toolChoice") or {}).keys() & {"any", "tool"}:
+        request.insist([choice.get("tool", {}).get("name")])
+    if form := (body.get("outputConfig") or {}).get("textFormat"):
+        request.answer_schema = json.loads(form["structure"]["jsonSchema"]["schema"])
     request.limit = token_limit((body.get("inferenceConfig") or {}).get("maxTokens"))
     request.eager = EAGER_BETA in str(body.get("additionalModelRequestFields"))
     request.texts.append(text_of(body.get("system")))

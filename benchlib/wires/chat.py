@@ -36,6 +36,12 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
     request.tools = offered((tool.get("function", {}) for tool in body.get("tools") or ()), "parameters")
     request.wants_usage = bool((body.get("stream_options") or {}).get("include_usage"))
     request.limit = token_limit(body.get("max_completion_tokens"), body.get("max_tokens"))
+    request.built_in = [tool["custom"]["name"] for tool in body.get("tools") or () if "custom" in tool]
+    choice, form = body.get("tool_choice"), body.get("response_format") or {}
+    if choice in ("required", "any") or (isinstance(choice, dict) and "function" in choice):
+        request.insist([choice["function"].get("name")] if isinstance(choice, dict) else ())
+    if form.get("type") in ("json_schema", "json_object"):
+        request.answer_schema = (form.get("json_schema") or {}).get("schema") or {}
     for message in body["messages"]:
         text = text_of(message.get("content"))
         if message["role"] == "tool":

@@ -47,6 +47,14 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
     request.tools = offered(declarations, "parametersJsonSchema", "parameters_json_schema", "parameters")
     config = _field(body, "generationConfig", "generation_config") or {}
     request.limit = token_limit(_field(config, "maxOutputTokens", "max_output_tokens"))
+    calling = _field(
+        _field(body, "toolConfig", "tool_config") or {}, "functionCallingConfig", "function_calling_config"
+    )
+    if calling and calling.get("mode") == "ANY":
+        request.insist(_field(calling, "allowedFunctionNames", "allowed_function_names") or ())
+    if _field(config, "responseMimeType", "response_mime_type") == "application/json":
+        spellings = ("responseJsonSchema", "response_json_schema", "responseSchema", "response_schema")
+        request.answer_schema = _field(config, *spellings) or {}
     for content in body["contents"]:
         request.texts.append(text_of(content.get("parts")))
         for part in content.get("parts") or ():

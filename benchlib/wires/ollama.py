@@ -39,6 +39,8 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
     # Messages and tools are laid out as in Chat Completions, but streaming is the default.
     request = chat.read(path, {"stream": True} | body, headers)
     request.limit = token_limit((body.get("options") or {}).get("num_predict"))
+    if form := body.get("format"):
+        request.answer_schema = form if isinstance(form, dict) else {}
     return request
 
 

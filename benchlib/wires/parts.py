@@ -47,6 +47,20 @@ class Request:
     eager: bool = False  # asked for arguments without the provider's buffering
     wants_usage: bool = False
     limit: int | None = None  # on output tokens
+    must_call: list[str] = field(default_factory=list)  # the reply has to call one of these tools
+    answer_schema: Json | None = None  # the reply has to be JSON that follows this
+    built_in: list[str] = field(
+        default_factory=list
+    )  # tools for the client to run, whose form is the provider's own
+
+    def insist(self, names: Iterable[str | None] = ()) -> None:
+        """The reply has to call one of these tools, or any if none is named."""
+        self.must_call = list(filter(None, names)) or [tool.name for tool in self.tools]
+
+    @property
+    def unanswered(self) -> bool:
+        """Real servers refuse a history with a call that has no result."""
+        return len(self.past_arguments) > len(self.answers)
 
     def is_eager(self, tool_name: str) -> bool:
         own = next((tool.eager for tool in self.tools if tool.name == tool_name), None)

@@ -43,6 +43,12 @@ def read(path: str, body: Json, headers: Mapping[str, str]) -> Request:
     request.tools = list(_tools(body.get("tools") or ()))
     request.texts.append(text_of(body.get("instructions")))
     request.limit = token_limit(body.get("max_output_tokens"))
+    request.built_in = [tool["type"] for tool in body.get("tools") or () if _run_by_client(tool)]
+    choice, form = body.get("tool_choice"), (body.get("text") or {}).get("format") or {}
+    if choice == "required" or (isinstance(choice, dict) and "name" in choice):
+        request.insist([choice["name"]] if isinstance(choice, dict) else ())
+    if form.get("type") in ("json_schema", "json_object"):
+        request.answer_schema = form.get("schema") or {}
     items = body["input"]
     for item in [{"content": items}] if isinstance(items, str) else items:
         if item.get("type") in ("function_call_output", "custom_tool_call_output"):
@@ -69,6 +75,13 @@ def body(turn: Turn, request: Request) -> Json:
         "total_tokens": INPUT_TOKENS + turn.count(request),
     }
     return _started(turn, request) | {"output": output, "usage": usage} | _OUTCOMES[turn.ending.label]
+
+
+def _run_by_client(spec: Json) -> bool:
+    hosted = "container" in str(spec.get("environment"))
+    return (
+        str(spec.get("type")).startswith(("shell", "local_shell", "apply_patch", "computer")) and not hosted
+    )
 
 
 def _tools(specs: Iterable[Json], namespace: str = "") -> Iterator[OfferedTool]:
