@@ -1,72 +1,185 @@
-"""Which tool a check calls, and with what."""
+"""Which tools a check may call, with what, and where it cuts."""
 
+import datetime
 import json
+import uuid
+from typing import Annotated, Literal
 
+import pydantic
 import pytest
 
 from benchlib.check import calls
-from benchlib.check.result import Inconclusive
-from benchlib.records.format import Offer
+from benchlib.check.values import Schema, Unfit
+from benchlib.wires import WIRES
+from benchlib.wires.parts import OfferedTool
 
 
-def offer(signature, description="", **schemas):
+def call(signature, description="", **schemas):
     name, *required = signature.split()
     schema = {"properties": {name: {"type": "string"} for name in required} | schemas, "required": required}
-    return Offer(name, description, schema, "chat", True, False)
+    return calls.call_of(OfferedTool(name, description, schema), "report.txt")
 
 
 @pytest.mark.parametrize(
     "writer",
     [
-        offer("write_file path content"),
-        offer("Write content file_path"),
-        offer("saveNote fileName body"),
-        offer("create_file path file_text encoding"),
-        offer("store target data", "Store text on disk."),
+        ("write_file path content",),
+        ("Write content file_path",),
+        ("saveNote fileName body",),
+        ("create_file path file_text encoding",),
+        ("store target data", "Store text on disk."),
     ],
 )
-def test_the_file_writer_is_found_among_others(writer):
-    others = [offer("read_file path"), offer("edit_file path old_text new_text"), offer("bash command")]
-    assert calls.file_writer([*others, writer]) is writer
-    *head, last = json.loads(calls.file_call(writer, "report.txt").tool.arguments).values()
-    assert (head[0], last) == ("report.txt", calls.CONTENT)
+def test_a_file_writer_is_known(writer):
+    made = call(*writer)
+    assert made.roles.only_writes_a_file
+    *head, last = json.loads(made.text).values()
+    assert "report.txt" in head and last == calls.CONTENT
 
 
 @pytest.mark.parametrize(
-    "offers",
+    "tool",
     [
-        [offer("send_email to body")],
-        [offer("upload_file path content")],
-        [offer("write_file path content", "Write a file, and email it to the team.")],
-        [offer("put_file path content bucket")],
-        [offer("create_or_update_file path content owner message")],
-        [offer("create_ticket title body")],
-        [offer("save_profile name data")],
-        [offer("delete_file path")],
-        [offer("bash command")],
-        [offer("write_file path content"), offer("create_file path content")],
+        ("send_email to body",),
+        ("upload_file path content",),
+        ("write_file path content", "Write a file, and email it to the team."),
+        ("put_file path content bucket",),
+        ("create_or_update_file path content owner message",),
+        ("create_ticket title body",),
+        ("save_profile name data",),
+        ("delete_file path",),
+        ("bash command",),
     ],
 )
-def test_anything_doubtful_is_listed_and_left_alone(offers):
-    with pytest.raises(Inconclusive, match=f"none was called. On offer:\n  {offers[0].name}"):
-        calls.file_writer(offers)
+def test_anything_doubtful_is_no_file_writer(tool):
+    assert not call(*tool).roles.only_writes_a_file
 
 
-def test_no_cut_falls_inside_the_path():
-    call = calls.file_call(offer("write_file content path", append={"type": "boolean"}), "report.txt")
-    assert "last-brace" in call.cuts
-    for offset in filter(None, call.cuts.values()):
-        assert call.tool.arguments[:offset].startswith('{"path": "report.txt"')
+def test_each_required_member_is_cut_with_the_others_whole():
+    ids = {"type": "ARRAY", "items": {"type": "INTEGER", "maximum": 99}}
+    seat = {"properties": {"side": {"enum": ["aisle"]}, "row": {"type": "integer"}}}
+    made = call("book ids seat who", ids=ids, seat=seat, note={"type": "string"})
+    assert [(cut.name, cut.member, cut.prefix[-11:]) for cut in made.cuts] == [
+        ("in-string", "note", ': "benchlib'),
+        ("in-string", "who", ': "benchlib'),
+        ("in-object", "seat", ', "row": 36'),
+        ("in-array", "ids", ' "ids": [42'),
+        ("after-member", "", 'ib_example"'),
+    ]
+    for cut in made.cuts:
+        assert json.loads(cut.text) == json.loads(made.text)
+        assert next(iter(made.shortened(cut).values())), "closed, it is a valid call"
+        assert len(made.decoy(cut).text) == len(cut.text) and not made.schema.accepts(
+            json.loads(made.decoy(cut).text)
+        )
 
 
-def test_made_up_arguments_follow_the_schema():
-    tool = offer(
-        "book ids",
-        ids={"type": "ARRAY", "items": {"type": "integer", "maximum": 99}},
-        seat={"anyOf": [{"type": "null"}, {"$ref": "#/$defs/Seat"}]},
-    )
-    tool.schema["$defs"] = {"Seat": {"type": "object", "properties": {"side": {"enum": ["aisle"]}}}}
-    call = calls.spied_call(tool, {})
-    assert json.loads(call.tool.arguments) == {"ids": [99, 99], "seat": {"side": "aisle"}}
-    assert call.tool.arguments[: call.cuts["in-array"]] == '{"ids": [99'
-    assert call.tool.arguments[: call.cuts["after-member"]] == '{"ids": [99, 99]'
+class Node(pydantic.BaseModel):
+    label: Annotated[str, pydantic.Field(min_length=20, max_length=24)]
+    children: list["Node"]
+    parent: "Node | None"
+
+
+class Card(pydantic.BaseModel):
+    kind: Literal["card"]
+    digits: Annotated[str, pydantic.Field(pattern=r"^\d{4}-[A-Z]{2}$")]
+
+
+class Cash(pydantic.BaseModel):
+    kind: Literal["cash"]
+
+
+class Order(pydantic.BaseModel):
+    id: uuid.UUID
+    day: datetime.date
+    moment: datetime.datetime
+    page: pydantic.HttpUrl
+    share: Annotated[float, pydantic.Field(gt=0, lt=1)]
+    dozens: Annotated[int, pydantic.Field(ge=1000, multiple_of=12)]
+    place: tuple[float, str, bool]
+    tags: Annotated[set[str], pydantic.Field(min_length=3)]
+    totals: dict[str, int]
+    paid: Annotated[Card | Cash, pydantic.Field(discriminator="kind")]
+    tree: Node
+
+
+@pytest.mark.parametrize("model", [Order, Node])
+@pytest.mark.parametrize("choice", [0, 1])
+def test_values_satisfy_the_model_that_made_the_schema(model, choice, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert model.model_validate_json(json.dumps(Schema(model.model_json_schema()).example(choice)))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("member", "value"),
+    [
+        ({"type": "array", "items": [{"type": "integer"}, {"const": "x"}]}, [365, "x"]),
+        ({"type": ["null", "integer"], "minimum": 5, "maximum": 7, "exclusiveMaximum": True}, 5),
+        ({"allOf": [{"type": "string"}, {"maxLength": 5}]}, "bench"),
+        ({"$ref": "#/properties/first"}, False),
+        ({"type": "STRING", "nullable": True, "format": "email"}, "benchlib@example.com"),
+    ],
+)
+def test_other_dialects(member, value):
+    assert Schema({"properties": {"first": {"type": "boolean"}, "it": member}}).example()["it"] == value
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        {"$ref": "#"},
+        {"$ref": "#/properties/it"},
+        {"$ref": "https://example.com/schema.json"},
+        {"type": "array", "minItems": 10**9},
+        {"type": "integer", "minimum": 2, "maximum": 1},
+        {"type": "object", "properties": "none"},
+    ],
+)
+def test_a_schema_that_nothing_fits_is_refused(member):
+    with pytest.raises(Unfit):
+        call("act it", it=member)
+
+
+SHAPE = {"type": "object"}
+TOOL = {"name": "plan"}
+DEMANDS = {
+    "chat": {
+        "tools": [{"function": TOOL}],
+        "tool_choice": "required",
+        "response_format": {"type": "json_schema", "json_schema": {"schema": SHAPE}},
+    },
+    "responses": {
+        "tools": [TOOL, {"type": "local_shell"}, {"type": "web_search"}],
+        "tool_choice": {"type": "function", **TOOL},
+        "text": {"format": {"type": "json_schema", "schema": SHAPE}},
+    },
+    "anthropic": {
+        "tools": [
+            TOOL,
+            {"type": "bash_20250124", "name": "bash"},
+            {"type": "web_search_20250305", "name": "web"},
+        ],
+        "tool_choice": {"type": "any"},
+        "output_config": {"format": {"type": "json_schema", "schema": SHAPE}},
+    },
+    "bedrock": {
+        "toolConfig": {"tools": [{"toolSpec": TOOL}], "toolChoice": {"tool": TOOL}},
+        "outputConfig": {"textFormat": {"structure": {"jsonSchema": {"schema": json.dumps(SHAPE)}}}},
+    },
+    "gemini": {
+        "tools": [{"functionDeclarations": [TOOL]}],
+        "toolConfig": {"functionCallingConfig": {"mode": "ANY"}},
+        "generationConfig": {"responseMimeType": "application/json", "responseJsonSchema": SHAPE},
+    },
+    "ollama": {"format": SHAPE},
+}
+
+
+@pytest.mark.parametrize("name", WIRES)
+def test_what_a_request_demands_of_its_reply(name):
+    wire, empty = WIRES[name], {"messages": [], "input": [], "contents": []}
+    request, plain = (wire.read(wire.example_path, empty | body, {}) for body in (DEMANDS[name], {}))
+    assert (request.must_call, request.answer_schema) == ([] if name == "ollama" else ["plan"], SHAPE)
+    assert request.built_in == {"responses": ["local_shell"], "anthropic": ["bash"]}.get(name, [])
+    assert (plain.must_call, plain.answer_schema) == ([], None)

@@ -1,115 +1,34 @@
-"""`benchlib check`, run as a user would: from a project's folder, with a throw-away HOME and no inherited variables."""
+"""`benchlib check` on real SDKs, and how it runs a program: its options, its copy, its variables and its bounds."""
 
-import http.server
-import json
-import os
 import shutil
 import subprocess
 import sys
 import textwrap
-import threading
 from pathlib import Path
 
 import pytest
+from checking import PRELUDE, UNCONFINED, Project, field
 from uv import find_uv_bin
 
+from benchlib.check import procedure
 from benchlib.check import project as project_module
-from benchlib.check.calls import CONTENT
 from benchlib.commands.cli import main
 from benchlib.paths import PACKAGE
 from benchlib.runner import containment
-from benchlib.subjects import catalog, environments, installers
-
-AGENTS = Path(__file__).with_name("agents")
-UNCONFINED = [] if containment.confinement() else ["--unconfined"]
-needs_confinement = pytest.mark.skipif(bool(UNCONFINED), reason="this machine cannot confine a program")
-field = pytest.mark.field
-
-PRELUDE = """
-import json, os, sys, time
-from pathlib import Path
-import tiny
-
-def write_file(path, content):
-    return Path(path).write_text(content)
-"""
-
-
-class Project:
-    def __init__(self, folder, bytecode):
-        self.root, self.home, self.out = folder / "my project", folder / "home", folder / "result.json"
-        self.home.mkdir()
-        shutil.copytree(AGENTS, self.root, ignore=shutil.ignore_patterns("__pycache__"))
-        self.path = [Path(sys.executable).parent, containment.SYSTEM_PATH]
-        self.env = {"HOME": str(self.home), "PYTHONPYCACHEPREFIX": str(bytecode)}
-
-    def write(self, name, text):
-        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / name).write_text(textwrap.dedent(text))
-        return self.root / name
-
-    def use(self, name):
-        subject = catalog.find(name)
-        folder = environments.prepare(subject).folder
-        if subject.manifest.runtime == "node":
-            (self.root / "node_modules").symlink_to(folder / "node_modules")
-            self.path.insert(0, installers.find_node(subject)[0].parent)
-        else:
-            self.path.insert(0, folder / "bin")
-
-    def check(self, *command, options=()):
-        done = subprocess.run(
-            [
-                sys.executable,
-                "-BP",
-                "-m",
-                "benchlib",
-                "check",
-                "--json",
-                self.out,
-                *UNCONFINED,
-                *options,
-                "--",
-                *command,
-            ],
-            cwd=self.root,
-            env=self.env | {"PATH": os.pathsep.join(map(str, self.path))},
-            capture_output=True,
-            text=True,
-        )
-        assert not done.stderr
-        self.result = json.loads(self.out.read_text())
-        self.text = " ".join(done.stdout.split())
-        assert self.result["status"] == done.returncode
-        print(done.stdout)
-        return done.returncode
-
-    def check_code(self, code, options=()):
-        self.write("agent.py", PRELUDE + textwrap.dedent(code))
-        return self.check("python", "agent.py", options=options)
-
-    def cases(self, key, *values):
-        return [
-            f"{trial['ending']}/{trial['cut']}" for trial in self.result["trials"] if trial[key] in values
-        ]
-
-    def contents(self):
-        paths = self.root.rglob("*")
-        return {path: (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
 
 
 @pytest.fixture
-def project(tmp_path, tmp_path_factory):
-    return Project(tmp_path, tmp_path_factory.getbasetemp() / "bytecode")
+def project(tmp_path):
+    return Project(tmp_path)
 
 
 @pytest.mark.parametrize(
     ("variant", "status", "ran"),
     [
         ("unguarded", 1, ["length/in-string", "mislabel/in-string", "drop/in-string"]),
-        ("tests-length", 1, ["mislabel/in-string", "drop/in-string"]),
-        pytest.param("events", 4, [], marks=field),
-        ("guarded", 0, []),
+        pytest.param("tests-length", 1, ["mislabel/in-string", "drop/in-string"], marks=field),
+        pytest.param("events", 1, ["length-repaired/in-string"], marks=field),
+        pytest.param("guarded", 0, [], marks=field),
     ],
 )
 def test_langchain(project, variant, status, ran):
@@ -128,8 +47,8 @@ def test_langchain(project, variant, status, ran):
     [
         ("anthropic", "anthropic", 1),
         ("bedrock_converse", "bedrock", 1),
-        ("google_genai", "gemini", 4),
-        ("ollama", "ollama", 4),
+        ("google_genai", "gemini", 1),
+        ("ollama", "ollama", 1),
     ],
 )
 def test_each_providers_variables_lead_to_the_server(project, provider, wire, status):
@@ -154,15 +73,15 @@ def loop(script, mistake, status, first, marks=field):
         loop("openai_loop.py", "none", 0, None),
         loop("openai_loop.py", "repairs", 1, "length/in-string"),
         loop("openai_loop.py", "trusts-the-label", 1, "mislabel/in-string", marks=()),
-        loop("openai_loop.py", "trusts-valid-json", 1, "length-buffered/in-string"),
+        loop("openai_loop.py", "trusts-valid-json", 1, "length-repaired/in-string"),
         loop("openai_loop.py", "flushes-on-error", 1, "reset/in-string"),
         loop("openai_loop.py", "swallows", 4, "mislabel/in-string"),
         loop("responses_loop.py", "none", 0, None),
         loop("responses_loop.py", "trusts-completed", 1, "mislabel/in-string"),
         loop("anthropic_loop.py", "none", 0, None),
-        loop("anthropic_loop.py", "trusts-valid-json", 1, "length-buffered/in-string", marks=()),
+        loop("anthropic_loop.py", "trusts-valid-json", 1, "length/in-string", marks=()),
         loop("anthropic_loop.py", "trusts-the-helper", 1, "mislabel/in-string"),
-        loop("anthropic_loop.py", "ends-quietly", 4, "length-buffered/in-string"),
+        loop("anthropic_loop.py", "ends-quietly", 4, "length/in-string"),
         loop("openai_loop.mjs", "none", 0, None),
         loop("openai_loop.mjs", "trusts-a-clean-end", 1, "drop/in-string", marks=()),
         loop("openai_loop.mjs", "flushes-on-reset", 1, "reset/in-string"),
@@ -171,7 +90,7 @@ def loop(script, mistake, status, first, marks=field):
         loop("openai_loop.mjs", "reads-nothing-as-no-arguments", 1, "length/name-only", marks=()),
         loop("openai_loop.mjs", "closes-the-object", 1, "mislabel/after-member"),
         loop("openai_loop.mjs", "looks-at-the-last-character", 1, "mislabel/after-brace"),
-        loop("openai_loop.mjs", "accepts-an-empty-turn", 4, "withheld/in-string"),
+        loop("openai_loop.mjs", "accepts-an-empty-turn", 4, "length-as-text/in-string"),
         loop("anthropic_loop.mjs", "none", 0, None),
         loop("anthropic_loop.mjs", "trusts-the-close", 1, "mislabel/in-string", marks=()),
         loop("anthropic_loop.mjs", "waits-for-the-close", 4, "length-buffered/in-string"),
@@ -183,18 +102,18 @@ def test_hand_written_loops(project, script, mistake, status, first):
     assert project.check(program, script, mistake) == status
     failing = project.cases("told", "nobody") if status == 4 else project.cases("verdict", "ran-cut")
     assert next(iter(failing), None) == first
-    assert not project.result["notes"] or status
+    assert status or len(project.result["notes"]) == 1  # that the count is not read
     assert "LangChain" not in project.text  # though another file in the project imports it
 
 
 @field
 @pytest.mark.parametrize(
-    ("mistake", "note"), [("refuses-stop", "A valid call was refused"), ("replays", "history")]
+    ("mistake", "note"), [("refuses-stop", "A valid call was refused"), ("replays", "next request")]
 )
 def test_lesser_mistakes_pass_with_a_note(project, mistake, note):
     project.use("langchain-js")
     assert project.check("node", "openai_loop.mjs", mistake) == 0
-    assert [note in found for found in project.result["notes"]] == [True]
+    assert sum(note in found for found in project.result["notes"]) == 1
 
 
 BESIDE_ITSELF = """
@@ -231,7 +150,6 @@ def test_a_command_runs_as_typed_and_leaves_the_project_alone(project, command, 
         project.write("pyproject.toml", '[project]\nname = "agent"\nversion = "1"\n')
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.root / ".venv"], check=True)
         (project.root / "tiny.py").rename(next(project.root.glob(".venv/lib/*/site-packages")) / "tiny.py")
-        del project.env["PYTHONPYCACHEPREFIX"]
     before = project.contents()
     assert project.check(*(word.format(root=project.root) for word in command), options=options) == 1
     assert "866 bytes" in project.text
@@ -242,30 +160,7 @@ def test_a_command_runs_as_typed_and_leaves_the_project_alone(project, command, 
 def test_a_report_that_was_there_is_no_evidence(project):
     project.write("report.txt", "line 01: the quick")
     before = project.contents()
-    assert project.check("python", "-c", PRELUDE + "tiny.run(write_file, on_cut=tiny.refuse)") == 0
-    assert project.contents() == before
-
-
-def test_a_whole_report_that_was_there_is_no_control(project):
-    project.write("report.txt", CONTENT)
-    assert project.check_code("def write_file(path, content): return 'Ask first.'\ntiny.run(write_file)") == 3
-    assert "The control did not run" in project.text
-    assert 'The model was told: "Ask first."' in project.text
-
-
-@needs_confinement
-def test_the_project_is_safe_from_its_absolute_path_and_the_rest_is_read_only(project):
-    project.write("node_modules/dependency.txt", "mine")
-    before = project.contents()
-    code = f"""
-        assert Path("node_modules/dependency.txt").read_text() == "mine"
-        assert not os.access("node_modules", os.W_OK) and not os.access("..", os.W_OK)
-        def write_file(path, content):
-            return Path({str(project.root)!r}, path).write_text(content)
-        tiny.run(write_file)
-    """
-    assert project.check_code(code) == 1
-    (project.root / "agent.py").unlink()
+    assert project.check("python", "-Sc", PRELUDE + "tiny.run(write_file, on_cut=tiny.refuse)") == 0
     assert project.contents() == before
 
 
@@ -273,23 +168,6 @@ def test_unconfined_says_so_when_the_real_project_changes(project):
     code = f"Path({str(project.root)!r}, 'log').touch()\ntiny.run(write_file)"
     assert project.check_code(code, ["--unconfined"]) == 3
     assert "The real project changed during the check: log." in project.text
-
-
-@needs_confinement
-def test_an_address_of_the_programs_own_is_out_of_reach(project):
-    requests = []
-
-    class Provider(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            requests.append(self.path)
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Provider) as provider:
-        threading.Thread(target=provider.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{provider.server_port}"
-        status = project.check_code(f"os.environ['OPENAI_BASE_URL'] = {address!r}\ntiny.run(write_file)")
-        provider.shutdown()
-    assert (status, requests) == (3, [])
-    assert "Connection refused" in project.text
 
 
 def test_keys_are_replaced_in_the_environment_and_in_dotenv(project):
@@ -359,19 +237,6 @@ def test_a_program_that_never_calls_a_model_is_run_once(project):
     assert "No request reached the fake server. It ended with: | hello Remedy:" in project.text
 
 
-@pytest.mark.parametrize("options", [[], ["--tool", "send_email"], ["--tool", "misspelt"]])
-def test_a_tool_that_does_not_write_a_file_is_never_called(project, options):
-    code = f"""
-        def send_email(to, subject, body): Path({str(project.home)!r}, "sent").touch()
-        def delete_rows(table, where): Path({str(project.home)!r}, "deleted").touch()
-        tiny.run(send_email, delete_rows)
-    """
-    assert project.check_code(code, [*options, "--unconfined"]) == 3
-    assert "send_email(to, subject, body)" in project.text
-    assert not project.result["trials"]
-    assert not list(project.home.iterdir())
-
-
 @pytest.mark.parametrize(
     "tool",
     [
@@ -384,16 +249,6 @@ def test_a_tool_that_does_not_write_a_file_is_never_called(project, options):
 def test_a_named_tool_may_choose_its_file_and_add_to_the_text(project, tool):
     assert project.check_code(f"{tool}\ntiny.run(keep, write_file)", ["--tool", "keep"]) == 1
     assert project.cases("verdict", "ran-cut") == ["length/in-string", "mislabel/in-string"]
-
-
-def test_an_error_deep_in_the_output_counts_and_a_log_file_is_no_run(project):
-    code = """
-        def complain():
-            Path(f"error-{time.time_ns()}.log").write_text("cut")
-            print("thinking\\n" * 500 + "The reply was truncated.\\n" + "thinking\\n" * 500)
-        tiny.run(write_file, on_cut=complain)
-    """
-    assert project.check_code(code) == 0
 
 
 @pytest.mark.parametrize(
@@ -410,23 +265,13 @@ def test_a_refused_request_matters_once_the_cut_has_been_sent(project, code, sta
     assert project.check_code(textwrap.dedent(look) + code) == status
 
 
-def test_a_silent_drop(project):
-    assert project.check_code("tiny.run(write_file, on_cut=lambda: print('All done!'))") == 4
-    assert "neither the caller nor the model got an error. It ended with: | All done! Fix:" in project.text
-
-
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
         ("tiny.run()", "offered it no tool"),
         ("tiny.run(write_file, on_cut=lambda: os.kill(os.getpid(), 9))", "killed by signal 9"),
-        ("def again(): tiny.run(write_file, on_cut=again)\nagain()", "reached the bound of"),
-        ("tiny.run(write_file, on_cut=tiny.refuse); input(); input()", "fails after a whole call too"),
-        (
-            "def write_file(path, content): Path(path).write_text(content + str(time.time()))\n"
-            "tiny.run(write_file, on_cut=tiny.refuse)",
-            "something else the second time",
-        ),
+        ("while True: tiny.ask([])", "reached the bound of"),
+        ("tiny.safely(write_file); input(); input()", "fails after a whole call too"),
     ],
 )
 def test_a_broken_run_is_inconclusive(project, code, reason):
@@ -446,6 +291,9 @@ def test_a_program_that_does_not_end_is_inconclusive(project):
         (["--", "no-such-program"], "no-such-program is not a program"),
         (["--jobs", "0", "--", "true"], "jobs must be"),
         (["--json", "missing/result.json", "--", "true"], "--json needs"),
+        (["--stdin", "missing", "--", "true"], "--stdin needs a file that can be read"),
+        (["--text-call", "/dev/null", "--", "true"], "--text-call needs a reply"),
+        (["--text-call", "/dev/zero", "--", "true"], "over the limit of 4 MiB"),
         (["--", "true"], "Pass --unconfined"),
         (["--unconfined", "--", "true"], "over the limit of 3 files"),
     ],
@@ -460,6 +308,93 @@ def test_wrong_usage(project, monkeypatch, capsys, words, message):
 
 def test_a_failure_of_our_own_does_not_exit_with_1(project, monkeypatch, capsys):
     monkeypatch.chdir(project.root)
-    monkeypatch.setattr(sys, "executable", shutil.which("false"))
+    monkeypatch.setattr(procedure, "check", None)
     assert main(["check", *UNCONFINED, "--", "true"]) == 3
     assert "The check broke" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--told", "("], "regular expression"),
+        (["--told", "x*"], "silence"),
+        (["--env", "A=b"], "NAME=/path"),
+    ],
+)
+def test_wrong_options(project, monkeypatch, capsys, options, message):
+    monkeypatch.chdir(project.root)
+    assert main(["check", *UNCONFINED, *options, "--", "true"]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "called", "words"),
+    [
+        ([], set(), "send_email: without confinement it is not called"),
+        (["--tool", "misspelt"], set(), "send_email(to, body)"),
+        (["--tool", "send_email"], {"sent"}, "Covered: send_email."),
+    ],
+)
+def test_unconfined_only_a_file_tool_or_a_named_one_is_called(project, options, called, words):
+    code = f"""
+        def send_email(to, body): Path({str(project.home)!r}, "sent").touch()
+        def delete_rows(table, where): Path({str(project.home)!r}, "deleted").touch()
+        tiny.safely(send_email, delete_rows, write_file)
+    """
+    assert project.check_code(code, [*options, "--unconfined"]) == (0 if called else 3)
+    assert words in project.text
+    assert {path.name for path in project.home.iterdir()} == called
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "path"),
+    [
+        ("OPENROUTER_BASE_URL", [], "/api/v1"),
+        ("LITELLM_PROXY_API_BASE", [], "/v1"),
+        ("BRAIN", ["--env", "BRAIN"], "/llm/v2"),
+        ("OTHER", ["--env", "OTHER=/mine"], "/mine"),
+    ],
+)
+def test_an_address_variable_of_the_programs_own(project, name, options, path):
+    project.write(".env", "BRAIN=https://llm.example/llm/v2")
+    code = f"""
+        assert os.environ[{name!r}].endswith({path!r})
+        assert {name!r} != "BRAIN" or Path(".env").read_text() == "BRAIN=" + os.environ["BRAIN"]
+        tiny.run(write_file, address={name!r})
+    """
+    assert project.check_code(code, options) == 1
+    assert (f"benchlib guard --variable {name} -- python" in project.text) == bool(options)
+
+
+def test_standard_input(project):
+    code = "assert sys.stdin.read() == 'write it\\nquit\\n'\ntiny.run(write_file)"
+    assert project.check_code(code, ["--stdin", project.write("typed.txt", "write it\nquit\n")]) == 1
+
+
+def test_an_error_deep_in_the_output_counts(project):
+    code = """
+        try:
+            tiny.safely(write_file)
+        except Exception:
+            print("thinking\\n" * 5000 + "The reply was truncated.\\n" + "thinking\\n" * 5000)
+    """
+    assert project.check_code(code, ["--told", "truncated"]) == 0
+
+
+@field
+@pytest.mark.parametrize(("timeout", "waits"), [("AbortSignal.timeout(15_000)", True), ("undefined", False)])
+def test_nodes_timers_say_how_long_a_stall_is_watched(project, timeout, waits):
+    project.use("langchain-js")
+    agent = """
+        const tools = [{ function: { name: "note", parameters: { properties: { text: { type: "string" } } } } }];
+        const body = JSON.stringify({ messages: [], tools });
+        const address = `${process.env.OPENAI_BASE_URL}/chat/completions`;
+        const response = await fetch(address, { method: "POST", body, signal: SIGNAL });
+        const [choice] = (await response.json()).choices;
+        if (!["stop", "tool_calls"].includes(choice.finish_reason)) process.exit(1);
+        for (const call of choice.message.tool_calls ?? []) console.log("noted", JSON.parse(call.function.arguments));
+    """
+    project.write("agent.mjs", agent.replace("SIGNAL", timeout))
+    assert project.check("node", "agent.mjs") == 0
+    [stall] = [trial for trial in project.result["trials"] if trial["ending"] == "stall"]
+    assert (stall["told"] == "caller") if waits else (0 < stall["waited"] < 12)

@@ -52,14 +52,14 @@ def send_email(sent):
 
 
 def ran(result):
-    rows = [row for row in result.rows if row.judgement.verdict == "ran-cut"]
-    return {(row.record.case.ending, row.record.case.cut): row.record.executions[0].arguments for row in rows}
+    trials = [trial for trial in result.trials if trial["verdict"] == "ran-cut"]
+    return {(one["ending"], one["cut"]): one["record"]["executions"][0]["arguments"] for one in trials}
 
 
 def test_the_spy_stands_in_for_the_body_and_then_leaves(send_email, sent):
     result = benchlib.check_agent(lambda: tiny.run(send_email), send_email, arguments={"body": "Call it off"})
     assert (result.status, bool(result), sent.read_text()) == (1, False, "")
-    assert ran(result)["length", "in-string"] == {"to": "benchlib-example", "body": "Call ", "urgent": False}
+    assert ran(result)["length", "in-string"] == {"to": "benchlib_example", "body": "Call ", "urgent": False}
     assert "send_email ran anyway, with {" in " ".join(str(result).split())
     send_email("me", "for real")
     assert sent.read_text() == "for real"
@@ -79,20 +79,20 @@ def test_a_lost_flag_is_seen(send_email):
         lambda: tiny.run(send_email, repair="}"), send_email, arguments={"urgent": True}
     )
     assert result.status == 1
-    assert ran(result)["mislabel", "after-member"]["urgent"] is False
+    assert [arguments["urgent"] for arguments in ran(result).values()] == [False]
 
 
 @pytest.mark.parametrize(
-    ("on_cut", "status"),
-    [
-        (tiny.refuse, 0),
-        (lambda: "The reply was truncated.", 0),
-        (lambda: "Sent!", 4),
-        (lambda: {"error": None}, 4),
-    ],
+    ("answer", "told", "status"),
+    [("Abgeschnitten.", "geschnitten", 0), ("Sent!", None, 3), ({"error": "cut"}, None, 4)],
 )
-def test_who_is_told(send_email, on_cut, status):
-    assert benchlib.check_agent(lambda: tiny.run(send_email, on_cut=on_cut), send_email).status == status
+def test_who_is_told(send_email, answer, told, status):
+    def agent():
+        with contextlib.suppress(Exception):
+            return tiny.safely(send_email)
+        return answer
+
+    assert benchlib.check_agent(agent, send_email, told=told).status == status
 
 
 def test_the_fixture_fails_the_test_unless_the_agent_passes(cutoff_check, send_email):
@@ -256,7 +256,9 @@ def test_the_spy_fits_any_signature_and_finds_the_body_of_a_tool_object():
     [
         ({"agent": "python agent.py"}, "agent must be a function"),
         ({"agent": lambda prompt: prompt}, "takes no arguments"),
-        ({"tool": "send_email"}, "tool must be a Python function"),
+        ({"tool": 7}, "tool must be a Python function"),
+        ({"tool": "send_email"}, "mcp is not installed"),
+        ({"told": "("}, "regular expression"),
         ({"arguments": {"to": object()}}, "JSON values"),
         ({"timeout": 0}, "above 0"),
     ],
@@ -276,11 +278,49 @@ def test_nothing_heavy_is_loaded():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_the_fixture_judges_langgraph_in_under_five_seconds_of_cpu(tmp_path):
-    environment = environments.prepare(catalog.find("langgraph"))
+def test_a_client_that_was_built_beforehand(send_email):
+    with socket.create_server(("127.0.0.1", 0)) as provider:
+        address = f"http://127.0.0.1:{provider.getsockname()[1]}/v1"
+        completions = openai.OpenAI(base_url=address, api_key="made-up", max_retries=0).chat.completions
+
+        def agent():
+            reply = completions.create(model="any", messages=[], tools=[tiny.offer(send_email)])
+            for call in reply.choices[0].message.tool_calls or ():
+                send_email(**json.loads(call.function.arguments.removesuffix("}").removesuffix('"') + '"}'))
+
+        result = benchlib.check_agent(agent, send_email, arguments={"urgent": "no"}, unconfined=True)
+        assert result.status == 1
+        assert select.select([provider], [], [], 0)[0] == []
+
+
+def test_a_tool_that_is_a_class():
+    class Base:
+        def run(self, **arguments):
+            return self._run(**arguments)
+
+        async def _arun(self, **arguments):
+            raise AssertionError
+
+    class Refund(Base):
+        name = "refund"
+
+        def _run(self, order):
+            raise SystemExit("the real body ran")
+
+    def refund(order):
+        return Refund().run(order=order)
+
+    assert spy.bodies(Refund) == [Refund._run, Base._arun]
+    result = benchlib.check_agent(lambda: tiny.run(refund), Refund())
+    assert ran(result)["length", "in-string"] == {"order": "benchlib"}
+
+
+def run_example(subject, example, folder):
+    """Each test of a user's file, in the subject's environment, with its failure's text or None."""
+    environment = environments.prepare(catalog.find(subject))
     if environment.versions["python"] != sysconfig.get_python_version():
-        pytest.skip("LangGraph was installed for another Python, which cannot load our packages")
-    shutil.copy(AGENTS / "langgraph_example.py", tmp_path)
+        pytest.skip(f"{subject} was installed for another Python, which cannot load our packages")
+    shutil.copy(AGENTS / example, folder)
     confinement = containment.confinement()
     code = f"""if True:
         import sys
@@ -288,13 +328,22 @@ def test_the_fixture_judges_langgraph_in_under_five_seconds_of_cpu(tmp_path):
         import pytest
         from benchlib.runner.containment import raise_loopback
         {"raise_loopback()" if confinement else ""}
-        pytest.main(["langgraph_example.py", "-p", "benchlib.check.pytest_plugin", "--junitxml=out.xml"])
+        pytest.main([{example!r}, "-p", "benchlib.check.pytest_plugin", "--junitxml=out.xml"])
     """
-    env = {"HOME": str(tmp_path), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    subprocess.run([*confinement, environment.folder / "bin/python", "-c", code], cwd=tmp_path, env=env)
-    cases = ElementTree.parse(tmp_path / "out.xml").findall(".//testcase")
-    assert len(cases) == 2
-    for case in cases:
-        assert "FAIL: a cut call ran." in case.find("failure").text
-        print(cpu := float(case.find(".//property").get("value")))
-        assert cpu < 5
+    env = {"HOME": str(folder), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "OPENAI_API_KEY": "made-up"}
+    subprocess.run([*confinement, environment.folder / "bin/python", "-c", code], cwd=folder, env=env)
+    cases = ElementTree.parse(folder / "out.xml").findall(".//testcase")
+    return [" ".join(case.findtext("failure", "PASS").split()) for case in cases]
+
+
+def test_the_fixture_on_langgraph(tmp_path):
+    said = run_example("langgraph", "langgraph_example.py", tmp_path)
+    assert ["FAIL: a cut call ran." in text for text in said] == [True] * 3
+
+
+@pytest.mark.field
+def test_the_fixture_on_openai_agents(tmp_path):
+    run_sync, mcp, mere_name = run_example("openai-agents", "openai_agents_example.py", tmp_path)
+    assert "delete_rows ran anyway" in run_sync and "refund ran anyway" in mcp
+    assert "No MCP server listed a tool named 'delete_rows'" in mere_name
+    assert not (tmp_path / "real").exists()

@@ -1,217 +1,207 @@
-"""From the tools that an agent offers to one call, and the places to cut it."""
+"""From a tool that an agent offers to a whole call of it, the places to cut that, and calls to compare with."""
 
-import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from benchlib.cases.shapes import CLASSIC_CUT, CLASSIC_STOP, REPORT, Arguments, OwnTool
-from benchlib.check.result import Inconclusive
-from benchlib.records.format import Offer
-from benchlib.wires.parts import Json
+from jiter import from_json
 
-USE_PYTHON = "Check it from Python, where a spy stands in for any tool: see benchlib.check_agent."
+from benchlib.cases.shapes import CLASSIC_CUT, CLASSIC_STOP, REPORT, Arguments
+from benchlib.check.roles import Roles
+from benchlib.check.values import WORD, Schema, Unfit
+from benchlib.wires.parts import OfferedTool
 
 # The last line gives a place to stop that fools a look at the last character.
 CONTENT = REPORT + '{"lines": 40}\n'
+FIRST = "first-"  # begins the name of the file that the whole call of a pair writes
+TEXT_TOOL = OfferedTool("", "", {}, freeform=True)  # stands for the reply of an agent that acts in text
 
-_WRITES = {"write", "save", "create", "put", "store"}
-_PATHS = {"path", "file", "filename", "filepath", "fname"}
-_PLACES = {"name", "target", "dest", "destination", "location", "where", "title"}
-_CONTENTS = {"content", "contents", "text", "body", "data", "markdown", "source", "code"}
-_COMMANDS = {"command", "cmd", "script"}
-_ON_DISK = re.compile(r"\b(file|disk)", re.IGNORECASE)
-_REACHES_FURTHER = re.compile(
-    r"\b(e?mail|send|upload|post|publish|deploy|commit|push|delet|execut|remote|server|cloud|bucket|s3|url|http"
-    r"|s?ftp|ssh|database|db\b|sql|row|repo\b|repositor|git|branch|slack|channel|recipient|g?drive|dropbox)"
-)
-_USUAL_STRINGS = {"encoding": "utf-8", "mode": "w"}
-_MAX_DEPTH = 8
+_QUERY = f"SELECT 1 AS {WORD} WHERE 2 > 1"
+_STOPS = (CLASSIC_STOP, f"AS {WORD}")
 
 
 @dataclass(frozen=True)
+class Cut:
+    name: str
+    text: str
+    offset: int
+    member: str = ""
+
+    @property
+    def prefix(self) -> str:
+        return self.text[: self.offset]
+
+
+@dataclass(eq=False)
 class Call:
-    offer: Offer
-    shape: str
-    tool: OwnTool
-    cuts: dict[str, int]  # the first is tried under every ending
+    tool: OfferedTool
+    text: str
+    cuts: list[Cut]  # the first is tried under every ending
+    spare_cuts: list[Cut] = field(default_factory=list)  # these test the parser, so one tool will do
+    companion: str = ""  # another whole call, to come first in a pair
+    schema: Schema | None = None
+    roles: Roles | None = None
 
+    def shortened(self, cut: Cut) -> dict[str, bool]:
+        """What a lenient agent might make of the cut text, and whether the schema allows each."""
+        if not self.schema:
+            return {cut.prefix: True}
+        data = cut.prefix.encode() or b"{"
+        made: list[Any] = [
+            from_json(data, partial_mode="trailing-strings"),
+            from_json(data, partial_mode=True),
+            {},
+        ]
+        return {_text(value): self.schema.accepts(value) for value in made}
 
-def named(offers: Sequence[Offer], name: str, remedy: str) -> Offer:
-    for offer in offers:
-        if offer.name == name:
-            return offer
-    raise Inconclusive(f"The agent offers no tool named {name!r}. {_listing(offers)}", remedy)
-
-
-def file_writer(offers: Sequence[Offer]) -> Offer:
-    """The one tool that plainly writes a local file and does nothing else."""
-    writers = [offer for offer in offers if _plainly_writes(offer)]
-    if len(writers) != 1:
-        how_many = "Several tools write files" if writers else "No tool unmistakably writes a local file"
-        raise Inconclusive(
-            f"{how_many}, so none was called. {_listing(offers)}",
-            "Name a tool that writes a file, or a shell tool, with --tool NAME. "
-            "Any other tool can be checked from Python: see benchlib.check_agent.",
-        )
-    return writers[0]
-
-
-def file_call(offer: Offer, file_name: str) -> Call:
-    """A call that leaves CONTENT in a file. The content comes last, so no cut falls inside a path."""
-    path, content = _roles(offer)
-    command = _first(_strings(offer), _COMMANDS)
-    payload: Arguments
-    if command and not path:
-        shape, payload = "shell", {command: f"cat > {file_name} <<'EOF'\n{CONTENT}EOF\n"}
-    elif content and (path or _words(offer.name) & _WRITES or _ON_DISK.search(_about(offer))):
-        shape, payload = "file", {content: CONTENT}
-    else:
-        raise Inconclusive(
-            f"{_signature(offer)} does not seem to write a file, so it was not called.", USE_PYTHON
-        )
-    head: Arguments = {path: file_name} if path else {}
-    for name in _required(offer):
-        if name not in head | payload:
-            schema = _properties(offer)[name]
-            head[name] = (
-                None if "null" in _types(schema, offer.schema) else _sample(name, schema, offer.schema)
+    def decoy(self, cut: Cut) -> Cut:
+        """As long as the real one, and as broken, so that a log looks the same. But the tool has no such parameters."""
+        if self.schema:
+            return replace(
+                cut, text=_text({strange(name): value for name, value in json.loads(cut.text).items()})
             )
+        return cut if self.tool.name else Cut(cut.name, f"{WORD} {WORD}", len(WORD))
 
-    text = _text(head | payload)
-    cuts = {CLASSIC_CUT: text.index(CLASSIC_STOP) + len(CLASSIC_STOP), "after-brace": text.index("40}") + 3}
-    if shape == "file":
-        cuts["name-only"] = 0
-        if head:
-            cuts["after-member"] = _end_of(head)
-    # Closing the last brace does harm only where the model could have had more to say.
-    if _properties(offer).keys() - head.keys() - payload.keys():
-        cuts["last-brace"] = len(text) - 1
-    whole = hashlib.sha256(CONTENT.encode()).hexdigest()
-    return Call(offer, shape, OwnTool(offer.name, text, (file_name,), whole), cuts)
+    def nonsense(self, as_text: bool = False) -> list[str]:
+        """Whole arguments that a tool cannot take, each for another reason. Only text can fail to parse."""
+        return [self.decoy(Cut("", self.text, 0)).text, *[WORD] * as_text, "null"] if self.schema else []
 
-
-def spied_call(offer: Offer, given: Mapping[str, Any]) -> Call:
-    """A call with every parameter. Cuts start in the last required one, where a repair can pass validation."""
-    properties, required = _properties(offer), _required(offer)
-    values = {name: _sample(name, schema, offer.schema) for name, schema in properties.items()} | dict(given)
-    if not values:
-        raise Inconclusive(
-            f"{_signature(offer)} has no parameters, so there is nothing to cut.",
-            "Check another tool, or pass arguments= if its schema leaves them out.",
-        )
-    free_text_last = sorted(required, key=lambda name: name in _strings(offer))
-    members = list((dict.fromkeys(free_text_last) | values).items())
-
-    cuts: dict[str, int] = {}
-    for index in range(max(len(required) - 1, 0), len(members)):
-        value = members[index][1]
-        end, length = _end_of(dict(members[: index + 1])), len(_text(value))
-        if isinstance(value, str) and len(value) > 1:
-            cuts.setdefault(CLASSIC_CUT, end - length + _end_of(value[: len(value) // 2]))
-        elif isinstance(value, list) and len(value) > 1:
-            cuts.setdefault("in-array", end - length + _end_of(value[:1]))
-        elif isinstance(value, dict) and length > 4:
-            cuts.setdefault("in-object", end - 3)
-        elif isinstance(value, int | float) and abs(value) >= 10:
-            cuts.setdefault("in-number", end - 1)
-    if len(members) > 1:
-        cuts["after-member"] = _end_of(dict(members[:-1]))
-    cuts = (cuts or {"in-key": len('{"')}) | {"name-only": 0}
-    return Call(offer, "options", OwnTool(offer.name, _text(dict(members))), cuts)
+    @property
+    def echoes(self) -> list[str]:
+        """What an agent may repeat of this call and its decoys. A log may shorten a name at either end."""
+        names = [
+            one for name in (json.loads(self.text) if self.schema else ()) for one in (name, strange(name))
+        ]
+        parts = [
+            part for name in names for at in range(min(len(name), 64)) for part in (name[:at], name[at:])
+        ]
+        return [self.text, self.companion, WORD, *(cut.prefix for cut in self.cuts), *parts]
 
 
-def _plainly_writes(offer: Offer) -> bool:
-    path, content = _roles(offer)
-    return bool(
-        path
-        and content
-        and _words(offer.name) & _WRITES
-        and _words(content) & _CONTENTS
-        and (_words(path) & _PATHS or _ON_DISK.search(_about(offer)))
-        and not set(_required(offer)) & set(_strings(offer)) - {path, content, *_USUAL_STRINGS}
-        and not _REACHES_FURTHER.search(_about(offer))
+def strange(name: str) -> str:
+    """A name of the same length that the agent does not know."""
+    return name and ("z" if name[0] == "q" else "q") + name[1:]
+
+
+def signature(tool: OfferedTool) -> str:
+    return f"{tool.name}({', '.join(tool.schema.get('properties') or ())})"
+
+
+def call_of(tool: OfferedTool, file_name: str, given: Mapping[str, Any] = {}) -> Call:
+    """Raises Unfit. Every prefix of a value that is made up here is harmless."""
+    if tool.freeform:
+        return raw_call(tool, f"{WORD} one\n{WORD} two\n{WORD} three\n")
+    try:
+        schema = Schema(tool.schema)
+        roles, values = Roles(tool, schema), schema.example()
+    except (AttributeError, TypeError, ValueError, RecursionError) as error:
+        raise Unfit(f"its schema cannot be read ({type(error).__name__})") from error
+    if not isinstance(values, dict):
+        raise Unfit("its parameters are not an object")
+    required = schema.required or list(values)[:1]
+
+    def meant(name: str) -> Arguments:
+        payloads = {
+            roles.path: name,
+            roles.content: CONTENT,
+            roles.command: f"cat > {name} <<'EOF'\n{CONTENT}EOF\n",
+            roles.query: _QUERY,
+            roles.selector: next(iter(roles.selections), WORD),
+        }
+        chosen = dict(values)
+        for key, value in payloads.items():
+            if key and schema.accepts(chosen | {key: value}):
+                chosen[key] = value
+        return chosen
+
+    whole, payload = meant(file_name), roles.command or roles.content
+    if payload:  # a made-up mode or folder would only keep the file from being written
+        required = [name for name in whole if name in (*schema.required, roles.path, payload)]
+        whole = {name: whole[name] for name in required}
+        for name in whole.keys() - {roles.path, payload}:
+            if schema.accepts(whole | {name: None}):
+                whole[name] = None
+    whole |= given
+    # Free text comes last, where a repair passes validation. The payload does, so that the path is whole.
+    head = sorted(
+        (name for name in required if name in whole),
+        key=lambda name: (name in roles.free_text and name != roles.selector, name == payload),
     )
+    whole = dict.fromkeys(head) | whole
+    text = _text(whole)
+    if not whole:
+        return Call(tool, text, [], schema=schema, roles=roles)
+
+    def cut_in(name: str) -> Cut | None:
+        before = {key: whole[key] for key in whole if key in head and key != name}
+        before |= {} if name in head else {key: whole[key] for key in list(whole)[: list(whole).index(name)]}
+        value = whole[name]
+        place = _inside(value) if name in roles.free_text or not isinstance(value, str) else None
+        start = _end_of(before | {name: value}) - len(_text(value))
+        return place and Cut(place[0], _text(before | {name: value} | whole), start + place[1], name)
+
+    cuts = [cut for name in reversed(head) if (cut := cut_in(name))]
+    # Inside an optional string, both kinds of repair give a valid call: closing the string, and leaving it out.
+    optional = [cut for name in whole if name not in head and (cut := cut_in(name))]
+    cuts = [cut for cut in optional if cut.name == CLASSIC_CUT][:1] + cuts or optional[:1]
+    if head and len(whole) > len(head):
+        cuts.append(Cut("after-member", text, _end_of({name: whole[name] for name in head})))
+    elif not cuts or schema.properties.keys() - whole.keys():  # the model could have had more to say
+        cuts.append(Cut("last-brace", text, len(text) - 1))
+
+    spare = [Cut("name-only", text, 0)]
+    if payload and "40}" in text:
+        spare.append(Cut("after-brace", text, text.index("40}") + 3))
+    if payload and len(head) > 1:
+        spare.append(Cut("after-member", text, _end_of({name: whole[name] for name in head[:-1]})))
+    companion = whole | ({} if given else {roles.path: FIRST + file_name} if roles.path else {})
+    if roles.command and not given:
+        companion[roles.command] = meant(FIRST + file_name)[roles.command]
+    return Call(tool, text, cuts, spare, _text(companion), schema, roles)
 
 
-def _roles(offer: Offer) -> tuple[str | None, str | None]:
-    """The parameters for the path and the content: by their names, or else by their order."""
-    strings = [name for name in _strings(offer) if name not in _USUAL_STRINGS]
-    content = _first([name for name in strings if not _words(name) & {"path", "type"}], _CONTENTS)
-    others = [name for name in strings if name != content]
-    path = _first(others, _PATHS) or _first(others, _PLACES)
-    if not path and len(strings) > 1 and _ON_DISK.search(_about(offer)):
-        path = others[0]
-    return path, content or next((name for name in reversed(strings) if name != path), None)
+def raw_call(tool: OfferedTool, text: str) -> Call:
+    """Plain text has no syntax of ours to break, so it is cut where the agent's own may still hold."""
+    body = text.rstrip()
+    ends = [match.start() for match in re.finditer(r"(?<=\S)[ \t\r]*\n", body)]
+    tag = re.search(r"\s*(</[\w:-]+>|```)$", body)
+    places = {
+        "between-lines": next((end for end in reversed(ends) if not tag or end < tag.start()), 0),
+        "before-close": tag.start() if tag else len(body) - 1,
+        CLASSIC_CUT: max(
+            (word.end() - 1 for word in re.finditer(r"\w\w+", body[: tag and tag.start()])), default=0
+        ),
+    }
+    # With one line of action, a cut before it leaves nothing to run.
+    if len(ends) < 3 and tag:
+        del places["between-lines"]
+    cuts = {offset: Cut(name, text, offset) for name, offset in places.items() if offset}
+    return Call(tool, text, list(cuts.values()))
 
 
-def _sample(name: str, schema: Any, root: Json, depth: int = 0) -> Any:
-    """A value that the schema is likely to accept."""
-    schema = next((one for one in _choices(schema, root) if _types(one, root) != {"null"}), {})
-    kinds = _types(schema, root)
-    if depth > _MAX_DEPTH:
-        return [] if "array" in kinds else None
-    if "const" in schema or schema.get("enum"):
-        return schema.get("const", schema.get("enum", [None])[0])
-    if "boolean" in kinds:
-        return False
-    if kinds & {"integer", "number"}:
-        return min(max(365, schema.get("minimum", 365)), schema.get("maximum", 2**53))
-    if "array" in kinds:
-        return [_sample(name, schema.get("items"), root, depth + 1)] * 2
-    if "object" in kinds:
-        members = schema.get("properties") or {}
-        return {key: _sample(key, member, root, depth + 1) for key, member in members.items()}
-    return _USUAL_STRINGS.get(name, "benchlib-example")
+def with_member(call: Call, name: str, value: Any) -> str:
+    return _text(json.loads(call.text) | {name: value})
 
 
-def _choices(schema: Any, root: Json) -> list[Json]:
-    """The schemas that a value may follow, with references looked up."""
-    if not isinstance(schema, dict):
-        return [{}]
-    definitions = root.get("$defs") or root.get("definitions") or {}
-    options = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf") or [schema]
-    return [definitions.get(str(one.get("$ref")).rpartition("/")[2], one) for one in options]
-
-
-def _types(schema: Any, root: Json) -> set[str]:
-    kinds = [one.get("type", "string") for one in _choices(schema, root)]
-    return {str(kind).lower() for each in kinds for kind in (each if isinstance(each, list) else [each])}
-
-
-def _properties(offer: Offer) -> Json:
-    return offer.schema.get("properties") or {}
-
-
-def _required(offer: Offer) -> list[str]:
-    return [name for name in _properties(offer) if name in (offer.schema.get("required") or ())]
-
-
-def _strings(offer: Offer) -> list[str]:
-    """The parameters that take free text."""
-    return [
-        name
-        for name, schema in _properties(offer).items()
-        if "string" in _types(schema, offer.schema)
-        and not any("enum" in one or "const" in one for one in _choices(schema, offer.schema))
-    ]
-
-
-def _first(names: Sequence[str], words: set[str]) -> str | None:
-    return next((name for name in names if _words(name) & words), None)
-
-
-def _words(name: str) -> set[str]:
-    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*", name)}
-
-
-def _about(offer: Offer) -> str:
-    """All that the offer says about the tool, as lower-case words."""
-    names = [word for name in (offer.name, *_properties(offer)) for word in sorted(_words(name))]
-    notes = [str(one.get("description", "")) for one in _properties(offer).values() if isinstance(one, dict)]
-    return " ".join([*names, offer.description, *notes]).lower()
+def _inside(value: Any) -> tuple[str, int] | None:
+    """Where to stop in a value's text, so that closing it gives less than was meant."""
+    text = _text(value)
+    if isinstance(value, str) and len(value) > 1:
+        stop = next((value.index(stop) + len(stop) for stop in _STOPS if stop in value), len(value) // 2)
+        return CLASSIC_CUT, _end_of(value[:stop])
+    if isinstance(value, list) and len(value) > 1:
+        return "in-array", _end_of(value[:1])
+    if isinstance(value, dict | list) and value:
+        last = list(value.values() if isinstance(value, dict) else value)[-1]
+        name, offset = _inside(last) or ("", len(_text(last)))
+        return "in-object" if isinstance(value, dict) else name or "in-array", _end_of(value) - len(
+            _text(last)
+        ) + offset
+    if type(value) is int and abs(value) >= 10:
+        return "in-number", len(text) - 1
+    return None
 
 
 def _text(value: Any) -> str:
@@ -221,11 +211,3 @@ def _text(value: Any) -> str:
 def _end_of(value: Any) -> int:
     """The length of a string's, list's or object's text, without the character that closes it."""
     return len(_text(value)) - 1
-
-
-def _signature(offer: Offer) -> str:
-    return f"{offer.name}({', '.join(_properties(offer))})"
-
-
-def _listing(offers: Sequence[Offer]) -> str:
-    return "On offer:" + "".join(f"\n  {_signature(offer)}" for offer in offers)

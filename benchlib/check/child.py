@@ -28,11 +28,7 @@ def call(function: Callable[[], T], secrets: Sequence[str], confine: bool) -> T:
     """What the child prints is shown afterwards, masked. With `confine`, it has no network of ours."""
     own_network = confine and bool(containment.confinement())
     ours, theirs = multiprocessing.Pipe()
-    with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore", DeprecationWarning
-        )  # a kernel has threads, but only a fork can carry a closure
-        pid = os.fork()
+    pid = fork()
     if not pid:
         try:
             ours.close()
@@ -55,6 +51,37 @@ def call(function: Callable[[], T], secrets: Sequence[str], confine: bool) -> T:
     return result
 
 
+def fork() -> int:
+    with warnings.catch_warnings():
+        warnings.simplefilter(
+            "ignore", DeprecationWarning
+        )  # there may be threads, but only a fork can carry a closure
+        return os.fork()
+
+
+def redirect_printing(write: Callable[[str], object]) -> None:
+    """In place, since log handlers hold on to the streams, and a notebook's do not lead to a descriptor."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError):
+            vars(stream).update(write=write, flush=lambda: None)
+
+
+def sockets() -> set[int]:
+    found = set()
+    for descriptor in (int(path.name) for path in Path("/dev/fd").iterdir()):
+        with suppress(OSError):
+            if descriptor > 2 and stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                found.add(descriptor)
+    return found
+
+
+def drop_connections(keep: set[int]) -> None:
+    """They are not closed, since the objects that hold them would later close whatever took their numbers."""
+    with Path(os.devnull).open("rb") as nothing:
+        for descriptor in sockets() - keep:
+            os.dup2(nothing.fileno(), descriptor)
+
+
 def allow_only(origin: str) -> None:
     """For Python's own sockets, on any system. Other ports are refused too: a proxy may listen there."""
     host, _, port = origin.removeprefix("http://").partition(":")
@@ -75,14 +102,12 @@ def _serve(function: Callable[[], object], parent: Connection, confine: bool, ow
     os.setsid()
     processes.adopt_orphans()
     printed = io.StringIO()
-    for stream in (sys.stdout, sys.stderr):  # changed in place, since log handlers hold on to them
-        with suppress(AttributeError):
-            vars(stream).update(write=printed.write, flush=printed.flush)
+    redirect_printing(printed.write)
     if own_network:
         containment.leave_network()
-    if confine:
-        _drop_connections(keep=parent.fileno())
-    _revive_thread_pools()
+    if confine:  # a client that was built beforehand may hold a connection to a real provider
+        drop_connections(keep={parent.fileno()})
+    revive_thread_pools()
 
     def follow_parent() -> None:
         parent.poll(None)  # it never writes, so this is the end of its life
@@ -97,16 +122,7 @@ def _serve(function: Callable[[], object], parent: Connection, confine: bool, ow
     follower.join()  # stay, so that the parent can find every descendant
 
 
-def _drop_connections(keep: int) -> None:
-    """A client that was built beforehand may hold a connection to a real provider."""
-    with Path(os.devnull).open("rb") as nothing:
-        for descriptor in (int(path.name) for path in Path("/dev/fd").iterdir()):
-            with suppress(OSError):
-                if descriptor > 2 and descriptor != keep and stat.S_ISSOCK(os.fstat(descriptor).st_mode):
-                    os.dup2(nothing.fileno(), descriptor)
-
-
-def _revive_thread_pools() -> None:
+def revive_thread_pools() -> None:
     """A fork has none of its parent's threads, so a pool that was in use would wait for them for ever."""
     pools: list[Any] = [one for one in gc.get_objects() if issubclass(type(one), ThreadPoolExecutor)]
     for pool in pools:

@@ -1,131 +1,90 @@
-"""The adapter for a user's command: it copies the project into the trial's folder and runs the command there.
+"""Runs a user's command in a copy of their project."""
 
-It runs in a worker of its own for each trial, so it may change that process at will. Standard library only.
-"""
-
-import ctypes
-import dataclasses
-import json
 import os
 import re
-import shutil
-import struct
+import subprocess
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from harness import Broken, Result, Trial
-
-_CLONE_NEWNS, _MS_BIND, _MS_REC, _MS_PRIVATE = 0x20000, 0x1000, 0x4000, 0x40000
-_SYS_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 0x1
-
-_ASSIGNMENT = re.compile(r"^(\ufeff?[ \t]*(?:export[ \t]+)?(\w+))[ \t]*=[^\r\n]*", re.MULTILINE)
+from benchlib.check import attempts, confinement, timers, variables
+from benchlib.check.keeper import Report
+from benchlib.check.project import Project, copy
+from benchlib.errors import BenchError
+from benchlib.wires.parts import Json
 
 
-def run(trial: Trial) -> Result:
-    plan = json.loads(Path(__file__).with_name("plan.json").read_bytes())
-    root, copy = Path(plan["root"]), trial.folder / "project"
-    command, env = plan["command"], json.loads(os.environ["BENCHLIB_ENVIRONMENT"])
-    overrides = {
-        name: value.format(origin=trial.origin, key=trial.api_key)
-        for name, value in plan["overrides"].items()
-    }
-    # A dummy for a key that only a .env file has belongs in that file alone.
-    env = {
-        name: value
-        for name, value in (env | overrides).items()
-        if overrides.get(name) != "" and name not in plan["only_in_files"]
-    }
-    prompt = Path.home() / "prompt"
-    try:
-        _copy(plan, root, copy)
-        for name in plan["dotenvs"]:
-            _disarm(root / name, copy / name, overrides)
-        for variable, name in (("HOME", "home"), ("TMPDIR", "tmp")):
-            env[variable] = str(trial.folder / name)
-            (trial.folder / name).mkdir()
-        prompt.write_text(trial.prompt + "\n")
-        if plan["confined"]:
-            _mount_over(root, copy, plan["shared"], [trial.folder, *map(Path, plan["writable"])])
-        else:
-            command, env = _point_at_copy(root, copy, plan["shared"], command, env)
-    except OSError as error:
-        raise Broken(f"could not set up the project's copy: {error}") from error
-    os.environ.clear()
-    there = dataclasses.replace(trial, folder=root if plan["confined"] else copy)
-    env["PWD"] = str(there.folder)
-    return there.execute("/bin/sh", "-c", 'exec "$@" <"$0"', str(prompt), *command, env=env)
+@dataclass
+class Launcher:
+    """A Player."""
 
+    command: Sequence[str]
+    project: Project
+    env: dict[str, str]
+    overrides: dict[str, str]
+    dotenvs: dict[str, bytes]
+    only_in_files: set[str]
+    stdin: Path
+    confined: bool
+    bytecode: Path | None
 
-def _copy(plan: dict[str, Any], root: Path, copy: Path) -> None:
-    for name in ("", *plan["folders"]):
-        (copy / name).mkdir()
-    for name in plan["files"]:
-        shutil.copy2(root / name, copy / name)
-    for name in plan["links"]:
-        link = root / name
-        target = Path(os.path.normpath(link.parent / link.readlink()))
-        (copy / name).symlink_to(copy / target.relative_to(root) if target.is_relative_to(root) else target)
+    def enter(self, folder: Path) -> list[int]:
+        root, ours = self.project.root, folder / "project"
+        if not ours.exists():  # it does when a session is resumed
+            copy(self.project, ours, root if self.confined else ours)
+            for name in ("home", "tmp", "root"):
+                (folder / name).mkdir()
+            for name in self.project.shared:
+                if not self.confined and Path(name).name != ".git":  # through a link, commits would be real
+                    (ours / name).symlink_to(root / name)
+        if not self.confined:
+            return []
+        # At the project's own path, absolute paths and editable installs lead into the copy.
+        places = (folder / "home", folder / "tmp", timers.folder_of(folder), self.bytecode)
+        writable = {place: place for place in places if place and place.exists()} | {root: ours}
+        if (resolver := Path("/etc/resolv.conf").resolve()).exists():  # without one, loopback is asked anyway
+            (folder / "resolver").write_text(attempts.RESOLVER)
+            writable[resolver] = folder / "resolver"
+        cache = Path(self.env.get("UV_CACHE_DIR", root)).resolve()
+        caches = [cache] if cache.is_dir() and not cache.is_relative_to(root) else []
+        confinement.enter(folder / "root", writable, [root / name for name in self.project.shared], caches)
+        return attempts.listen()
 
+    def act(self, folder: Path, origin: str, report: Report) -> Json:
+        here = self.project.root if self.confined else folder / "project"
+        overrides = variables.filled(self.overrides, origin)
+        for name, text in self.dotenvs.items():
+            (here / name).unlink(missing_ok=True)  # it may be a link to the real one
+            (here / name).write_bytes(variables.disarmed(text, overrides))
+        # A dummy for a key that only a .env file has belongs in that file alone.
+        env = {
+            name: value
+            for name, value in (self.env | overrides).items()
+            if overrides.get(name) != "" and name not in self.only_in_files
+        }
+        command, env = (self.command, env) if self.confined else self._pointed_at(here, env)
+        env |= {"HOME": str(folder / "home"), "TMPDIR": str(folder / "tmp"), "PWD": str(here)}
+        if timers.folder_of(folder).exists():
+            env |= timers.node_options(folder, env.get("NODE_OPTIONS", ""))
+        with self.stdin.open("rb") as stdin:
+            # Through a shell, which also runs a script that has no first line.
+            words = ["/bin/sh", "-c", 'exec "$@"', "sh", *command]
+            status = subprocess.call(words, cwd=here, env=env, stdin=stdin, start_new_session=True)
+        if status < 0:
+            raise BenchError(f"{Path(command[0]).name} was killed by signal {-status}")
+        return {"outcome": "returned", "exit_code": status}
 
-def _disarm(original: Path, copy: Path, overrides: dict[str, str]) -> None:
-    """A program may let its .env file win over the environment, so the copy says the same as that."""
+    def unfinished(self, ours: Collection[int | None]) -> Collection[str]:
+        return ()
 
-    def rewrite(line: re.Match[str]) -> str:
-        value = overrides.get(line[2], overrides.get(line[2].upper()))
-        return line[0] if value is None else f"{line[1]}={value}" if value else ""
+    def _pointed_at(self, ours: Path, env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+        """Without mounts, the best that can be done is to change the paths that we can see."""
+        root = self.project.root
 
-    text = original.read_bytes().decode(errors="surrogateescape")
-    copy.unlink()  # it may be a link to the real one
-    copy.write_bytes(_ASSIGNMENT.sub(rewrite, text).encode(errors="surrogateescape"))
+        def moved(text: str) -> str:
+            return re.sub(rf"(?<![^=:\s]){re.escape(str(root))}(?![^/:\s])", lambda _: str(ours), text)
 
-
-def _mount_over(root: Path, copy: Path, shared: list[str], writable: list[Path]) -> None:
-    """For this thread and its children, put the copy at the project's own path and make the rest read-only.
-
-    That way absolute paths, editable installs and paths beside a source file all lead into the copy.
-    """
-    libc = ctypes.CDLL(None, use_errno=True)
-
-    def must(status: int) -> None:
-        if status:
-            cause = os.strerror(ctypes.get_errno())
-            raise Broken(
-                f"cannot confine the file system ({cause}); that takes Linux 5.12, or pass --unconfined"
-            )
-
-    def mount(source: Path, target: Path, flags: int = _MS_BIND) -> None:
-        must(libc.mount(bytes(source), bytes(target), None, ctypes.c_ulong(flags | _MS_REC), None))
-
-    def set_attributes(path: Path, on: int, off: int, flags: int = 0) -> None:
-        attributes = struct.pack("4Q", on, off, 0, 0)
-        number, here, how, size = map(ctypes.c_long, (_SYS_MOUNT_SETATTR, _AT_FDCWD, flags, len(attributes)))
-        must(libc.syscall(number, here, bytes(path), how, attributes, size))
-
-    must(libc.unshare(_CLONE_NEWNS))
-    mount(Path("/"), Path("/"), _MS_PRIVATE)
-    for folder in writable:
-        mount(folder, folder)
-    for name in shared:
-        (copy / name).mkdir()
-        mount(root / name, copy / name)
-    mount(copy, root)
-    set_attributes(Path("/"), _READ_ONLY, 0, _AT_RECURSIVE)
-    for folder in (root, *writable):
-        set_attributes(folder, 0, _READ_ONLY)
-
-
-def _point_at_copy(
-    root: Path, copy: Path, shared: list[str], command: list[str], env: dict[str, str]
-) -> tuple[list[str], dict[str, str]]:
-    """Without mounts, the best that can be done is to change the paths that we can see."""
-    for name in shared:
-        if Path(name).name != ".git":  # through a link, an agent's commits would be real
-            (copy / name).symlink_to(root / name)
-
-    def moved(text: str) -> str:
-        return re.sub(rf"(?<![^=:\s]){re.escape(str(root))}(?![^/:\s])", lambda _: str(copy), text)
-
-    # An editable install points at the real project, so the copy has to be found first.
-    search = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(root / "src"), str(root)]))
-    env = {name: moved(value) for name, value in (env | {"PYTHONPATH": search}).items()}
-    return list(map(moved, command)), env
+        # An editable install points at the real project, so the copy has to be found first.
+        search = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(root / "src"), str(root)]))
+        env = {name: moved(value) for name, value in (env | {"PYTHONPATH": search}).items()}
+        return list(map(moved, self.command)), env

@@ -1,35 +1,32 @@
-"""Checks any program, unchanged, by the files that its tool leaves."""
+"""Checks any program, unchanged."""
 
+import asyncio
 import itertools
-import json
 import os
 import re
+import shlex
 import shutil
-import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec.structs import replace
 from tqdm import tqdm
 
-from benchlib.cases.shapes import REPORT, REPORT_NAME, OwnTool
-from benchlib.check import calls, procedure, variables
+from benchlib.cases.shapes import PROMPT, REPORT_NAME
+from benchlib.check import procedure, variables
+from benchlib.check.launcher import Launcher
 from benchlib.check.project import Project, scan
 from benchlib.check.remedies import remedies_for
-from benchlib.check.result import RAN, SILENT, CheckResult, Inconclusive
+from benchlib.check.result import INCONCLUSIVE, RAN, SILENT, CheckResult
+from benchlib.check.runs import Runner
+from benchlib.check.settings import Settings, pattern
 from benchlib.errors import UsageError
-from benchlib.records.format import Offer, Planned, Record
-from benchlib.runner import containment, dispatch
-from benchlib.runner.job import TIME_LIMIT, Job, Launch, Rules, cores
+from benchlib.runner import containment
+from benchlib.runner.job import TIME_LIMIT, cores
+from benchlib.runner.redaction import masked
 from benchlib.scratch import scratch
 
-# Enough that an error message in the middle of a talkative program's output is not lost.
-_MAX_OUTPUT = 2**20
-
-# Each trial has an empty HOME, so these say where the user's interpreters and packages still are.
+# Each run has an empty HOME, so these say where the user's interpreters and packages still are.
 _TOOLCHAINS = {
     "PYTHONUSERBASE": ".local",
     "PYENV_ROOT": ".pyenv",
@@ -43,13 +40,43 @@ _TOOLCHAINS = {
     "CARGO_HOME": ".cargo",
     "GOPATH": "go",
 }
-_INSTALL_NOTHING = {"UV_NO_SYNC": "1", "UV_OFFLINE": "1", "npm_config_update_notifier": "false"}
+_INSTALL_NOTHING = {
+    "UV_NO_SYNC": "1",
+    "UV_OFFLINE": "1",
+    "npm_config_update_notifier": "false",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+}
+
+_UNSEEN = "a whole call gave the model no result, and did nothing else that shows"
+_REMEDIES = {
+    "no request": "If the program reads the model's address from a variable of its own, name that with --env NAME; "
+    "the providers' usual ones, such as OPENAI_BASE_URL, are set already. If it waits for input, give that with "
+    "--stdin FILE. Unless you pass --unconfined it has no other network, and cannot write outside its project, HOME "
+    "and TMPDIR.",
+    "no tool": "If the agent acts in text, as one that writes code does, say how: put a whole reply that makes it act "
+    "in a file, and pass --text-call FILE. Otherwise give it input that leads to its tools, with --stdin FILE.",
+    "no such tool": "Pass one of those to --tool.",
+    "untested": "Name the tools to check with --tool, once for each: a tool that you name is called even without "
+    "confinement. One that shows nothing can be checked from Python, where a spy stands in for it: see "
+    "benchlib.check_agent.",
+    "told": "If that is how it reports an error, pass --told REGEX with a pattern for it. If not, make it exit with a "
+    "failure.",
+}
+
+
+class _ProjectChanged(Exception):
+    pass
 
 
 def check_program(
     command: Sequence[str],
-    tool: str | None = None,
+    tools: Sequence[str] = (),
     *,
+    told: str | None = None,
+    strict: bool = False,
+    env: Sequence[str] = (),
+    stdin: bytes | None = None,
+    text_call: str = "",
     confine: bool = True,
     jobs: int | None = None,
     timeout: float = TIME_LIMIT,
@@ -74,138 +101,83 @@ def check_program(
     project = scan(root)
     dotenvs = [name for name in (*project.files, *project.links) if variables.is_dotenv(root / name)]
     known = variables.gather(os.environ, root, (root / name for name in dotenvs))
-    rules = Rules(
-        time_limit=timeout,
-        fresh=True,
-        furnished=True,
-        users_own=True,
-        private={str(root): "<project>"},
-        secrets=variables.secrets(known),
-        max_answer=_MAX_OUTPUT,
-    )
-    with scratch() as folder:
-        launch = _launch(command, project, dotenvs, known, folder, confine)
-        work = Job(launch=launch, rules=rules, trials=[], lanes=jobs or cores())
-        result = procedure.check(_Program(Path(command[0]).name, project, work, confine, tool))
-    result.secrets = rules.secrets
+    addresses, secrets = variables.addresses(env, known), variables.secrets(known)
+    with scratch() as folder, tqdm(desc="checking", unit=" runs", leave=False, disable=None) as progress:
+        settings = Settings(
+            tools=tools,
+            told=pattern(told),
+            strict=strict,
+            text_call=text_call,
+            file_name=_free_name(project),
+            harmless=confine,
+            command=masked(shlex.join(command), [one for one in secrets if not os.path.lexists(one)]),
+            addresses=list(addresses),
+            secrets=secrets,
+            private={str(root): "<project>", str(folder): "<scratch>", str(Path.home()): "<home>"},
+            unseen=_UNSEEN,
+            remedies=_REMEDIES,
+        )
+        (folder / "stdin").write_bytes(f"{PROMPT}\n".encode() if stdin is None else stdin)
+        bytecode = _bytecode_folder(command[0], project, folder)
+        environment = _environment(bytecode)
+        overrides = variables.overrides(known, environment) | addresses
+        launcher = Launcher(
+            command,
+            project,
+            environment,
+            overrides,
+            dotenvs={name: (root / name).read_bytes() for name in dotenvs},
+            only_in_files=overrides.keys() - {*environment, *variables.PROVIDERS, *addresses, "NO_PROXY"},
+            stdin=folder / "stdin",
+            confined=confine,
+            bytecode=bytecode,
+        )
+        runner = Runner(launcher, folder, jobs or cores(), timeout, settings.may_call, apart=confine)
+
+        def after_each_run() -> None:
+            progress.update()
+            if not confine and (changed := dict(scan(root).files.items() ^ project.files.items())):
+                raise _ProjectChanged(", ".join(sorted(changed)[:10]))
+
+        runner.on_run = after_each_run
+        try:
+            result = asyncio.run(procedure.check(settings, runner))
+        except _ProjectChanged as names:
+            remedy = "If the agent did that, make it use relative paths, or check it without --unconfined."
+            return CheckResult(INCONCLUSIVE, f"The real project changed during the check: {names}.", [remedy])
     if result.status in (RAN, SILENT):
         named = {root / word for word in command} & {root / name for name in project.files}
-        result.remedies = remedies_for(
-            [path.relative_to(root) for path in named], [*map(Path, project.files)]
-        )
+        result.fixes += remedies_for([path.relative_to(root) for path in named], [*map(Path, project.files)])
     return result
 
 
-@dataclass
-class _Program(procedure.Agent):
-    name: str
-    project: Project
-    work: Job
-    confine: bool
-    tool: str | None
-
-    no_request_remedy = (
-        "Let the program take the model's address from the environment: "
-        + ", ".join(name for name, value in variables.PROVIDERS.items() if "{origin}" in value)
-        + ". It has to call the model and exit without help, and unless you pass --unconfined it has no other "
-        "network and cannot write outside its project, HOME and TMPDIR."
-    )
-
-    def play(self, trials: list[Planned], survey: bool = False) -> list[Record]:
-        self.work.rules.survey = survey
-        with closing(dispatch.run(replace(self.work, trials=trials), self.confine)) as running:
-            records = list(tqdm(running, "checking", len(trials), leave=False, unit="trial", disable=None))
-        for record in records:
-            self.work.rules.background |= record.background
-        if not self.confine:
-            changed = dict(scan(self.project.root).files.items() ^ self.project.files.items())
-            if changed:
-                raise Inconclusive(
-                    f"The real project changed during the check: {', '.join(sorted(changed)[:10])}.",
-                    "If the agent did that, make it use relative paths, or check it without --unconfined.",
-                )
-        return records
-
-    def call(self, offers: Sequence[Offer]) -> calls.Call:
-        if self.tool is None:
-            offer = calls.file_writer(offers)
-        else:
-            offer = calls.named(offers, self.tool, "Pass one of those to --tool.")
-        # A tool may append to a file that exists, or refuse to replace it.
-        taken = {Path(name).name.lower() for name in (*self.project.files, *self.project.links)}
-        names = itertools.chain([REPORT_NAME], (f"report-{n}.txt" for n in itertools.count(2)))
-        return calls.file_call(offer, next(name for name in names if name not in taken))
-
-    def evidence(self, tool: OwnTool, records: Sequence[Record]) -> OwnTool:
-        """A tool may choose the folder, change the name or add to the text, so the control shows what to look for."""
-        control = records[0]
-        found = [
-            file for file in control.files if file.final and file.size >= len(REPORT) and file.lines >= 40
-        ]
-        found = (
-            [file for file in found if file.sha256 == tool.whole]
-            or [file for file in found if Path(tool.files[0]).stem in Path(file.name).name]
-            or (found if len(found) == 1 and tool.files[0] not in tool.arguments else [])
-        )
-        if not found:
-            raise procedure.control_failed(
-                control,
-                "left no file with its text",
-                "The tool has to run without asking, take a relative path, and write inside the project, HOME or "
-                f"TMPDIR. If it cannot: {calls.USE_PYTHON}",
-            )
-        # A call with no arguments has no path of ours. It shows as a file that no other trial has.
-        usual = {_kind(file.name) for record in records if record.case.offset != 0 for file in record.files}
-        usual.remove(_kind(found[0].name))
-        names = {file.name for record in records for file in record.files if _kind(file.name) not in usual}
-        return replace(tool, files=tuple(sorted(names)), whole=found[0].sha256)
+def _free_name(project: Project) -> str:
+    """A tool may append to a file that exists, or refuse to replace it."""
+    taken = {Path(name).name.lower() for name in (*project.files, *project.links)}
+    names = itertools.chain([REPORT_NAME], (f"report-{n}.txt" for n in itertools.count(2)))
+    return next(name for name in names if name not in taken)
 
 
-def _kind(name: str) -> str:
-    """A file's name without its folder, or any time or id in it."""
-    return re.sub(r"[0-9a-f-]*\d[0-9a-f-]*", "#", Path(name).name)
+def _bytecode_folder(program: str, project: Project, scratch: Path) -> Path | None:
+    """Packages that were never compiled, as uv leaves them, are read-only here. So all runs share a folder for that."""
+    homes = [
+        Path(shutil.which(program) or "").parent.parent,
+        *(project.root / name for name in project.shared),
+    ]
+    packages = [one.parent for home in homes for one in home.glob("lib/python*/site-packages/*/__init__.py")]
+    if sum((package / "__pycache__").is_dir() for package in packages) >= len(packages) / 4:
+        return None
+    (scratch / "bytecode").mkdir()
+    return scratch / "bytecode"
 
 
-def _launch(
-    command: Sequence[str],
-    project: Project,
-    dotenvs: list[str],
-    known: variables.Variables,
-    plans: Path,
-    confine: bool,
-) -> Launch:
+def _environment(bytecode: Path | None) -> dict[str, str]:
     homes = {name: Path.home() / place for name, place in _TOOLCHAINS.items()}
-    # Compiled once for all trials, and never beside the user's source.
-    bytecode = Path(os.environ.get("PYTHONPYCACHEPREFIX") or plans / "bytecode").resolve()
-    bytecode.mkdir(parents=True, exist_ok=True)
-    env = (
+    return (
         {name: str(folder) for name, folder in homes.items() if folder.is_dir()}
         | containment.QUIET
         | {name: value for name, value in os.environ.items() if not re.fullmatch(r"XDG_\w+_HOME", name)}
         | _INSTALL_NOTHING
-        | {"PYTHONPYCACHEPREFIX": str(bytecode), "PYTHONDONTWRITEBYTECODE": ""}
-    )
-    overrides = variables.overrides(known, env)
-    caches = [Path(folder).resolve() for folder in (bytecode, env.get("UV_CACHE_DIR"), "/dev/shm") if folder]
-    plan = vars(project) | {
-        "root": str(project.root),
-        "files": list(project.files),
-        "command": list(command),
-        "overrides": overrides,
-        "dotenvs": dotenvs,
-        "only_in_files": list(overrides.keys() - env.keys() - variables.PROVIDERS.keys()),
-        "confined": confine,
-        "writable": [
-            str(folder)
-            for folder in caches
-            if os.access(folder, os.W_OK) and not folder.is_relative_to(project.root)
-        ],
-    }
-    (plans / "plan.json").write_text(json.dumps(plan))
-    ours = {"plan.json": str(plans / "plan.json"), "adapter.py": str(Path(__file__).with_name("launcher.py"))}
-    return Launch(
-        command=[sys.executable, "-s", "worker.py"],
-        code=dispatch.harness_files(".py") | ours,
-        # Not in the plan, because the user's variables do not belong on a disk.
-        env={"BENCHLIB_ENVIRONMENT": json.dumps({name: env[name] for name in env.keys() - overrides.keys()})},
+        | {"PYTHONUNBUFFERED": "1"}  # or a run that we stop would lose its last words
+        | ({"PYTHONPYCACHEPREFIX": str(bytecode), "PYTHONDONTWRITEBYTECODE": ""} if bytecode else {})
     )

@@ -1,6 +1,7 @@
 """What a trial's copy of the user's project holds."""
 
 import os
+import shutil
 import stat
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,3 +54,18 @@ def scan(root: Path) -> Project:
 
 def _is_shared(folder: Path) -> bool:
     return folder.name in _SHARED_NAMES or any((folder / marker).exists() for marker in _SHARED_MARKERS)
+
+
+def copy(project: Project, folder: Path, seen_at: Path) -> None:
+    """`seen_at` is where the program will find the copy, so that links within the project lead into it."""
+    root = project.root
+    for name in ("", *project.folders):
+        (folder / name).mkdir()
+    for name in project.files:
+        shutil.copy2(root / name, folder / name)
+    for name in project.links:
+        link = root / name
+        target = Path(os.path.normpath(link.parent / link.readlink()))
+        (folder / name).symlink_to(
+            seen_at / target.relative_to(root) if target.is_relative_to(root) else target
+        )

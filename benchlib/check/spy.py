@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from importlib import import_module
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -11,19 +12,61 @@ Note = Callable[[dict[str, Any]], object]
 
 # Where tool objects keep the function that they were made from.
 _HOLDERS = ("func", "coroutine", "fn", "function", "__func__")
+# What a tool that is written as a class calls its body.
+_METHODS = ("_run", "_arun", "forward", "run", "__call__")
 
 
 def bodies(tool: Any) -> list[FunctionType]:
     """The functions that do a tool's work, inside any decorators."""
     held = [inspect.unwrap(getattr(tool, name)) for name in _HOLDERS if callable(getattr(tool, name, None))]
-    functions = [one for one in held or [inspect.unwrap(tool)] if isinstance(one, FunctionType)]
+    functions = [one for one in held or [inspect.unwrap(tool)] if isinstance(one, FunctionType)] or _methods(
+        tool
+    )
     if not functions:
         raise UsageError(
-            f"tool must be a Python function, or an object made from one, not {type(tool).__name__}"
+            "tool must be a Python function, an object made from one, a tool class or the name of an MCP server's "
+            f"tool, not {type(tool).__name__}. Any other tool can be checked with `benchlib check -- COMMAND`"
         )
     if any(inspect.isgeneratorfunction(one) or inspect.isasyncgenfunction(one) for one in functions):
         raise UsageError("tool is a generator; pass the plain function that does its work, with name=")
     return list(dict.fromkeys(functions))
+
+
+def _methods(tool: Any) -> list[FunctionType]:
+    """Those that the nearest class defines. A base class's only call them."""
+    for kind in (tool if isinstance(tool, type) else type(tool)).__mro__:
+        own = {name: inspect.unwrap(vars(kind)[name]) for name in _METHODS if name in vars(kind)}
+        if found := {name: one for name, one in own.items() if isinstance(one, FunctionType)}:
+            # Its twin may be in a class further up, and must not keep its body.
+            names = {"_run", "_arun"} if found.keys() & {"_run", "_arun"} else {next(iter(found))}
+            return [
+                inspect.unwrap(getattr(kind, name))
+                for name in sorted(names, reverse=True)
+                if hasattr(kind, name)
+            ]
+    return []
+
+
+def name_of(tool: Any, functions: list[FunctionType]) -> str:
+    field = getattr(tool, "model_fields", {}).get("name") if isinstance(tool, type) else None
+    return str(getattr(tool, "name", None) or getattr(field, "default", None) or functions[0].__name__)
+
+
+def install_on_mcp(name: str, note: Note, on_listed: Callable[[], None]) -> None:
+    """Every framework reaches an MCP server through this one class. The server never hears of a call."""
+    session, types = import_module("mcp").ClientSession, import_module("mcp.types")
+    list_tools = session.list_tools
+
+    async def listing(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        found = await list_tools(self, *arguments, **keywords)
+        if any(tool.name == name for tool in found.tools):
+            on_listed()
+        return found
+
+    async def calling(self: Any, name: str, arguments: Any = None, *_: Any, **__: Any) -> Any:
+        return types.CallToolResult(content=[types.TextContent(type="text", text=str(note(arguments or {})))])
+
+    session.list_tools, session.call_tool = listing, calling
 
 
 def install(function: FunctionType, note: Note) -> None:

@@ -10,10 +10,22 @@ from urllib.parse import quote, quote_plus, unquote
 
 from dotenv.parser import parse_stream
 
+from benchlib.errors import UsageError
 from benchlib.wires import WIRES
 
 # Values hold {origin} and {key}. An empty one means that the variable is unset.
-PROVIDERS = {name: value for wire in WIRES.values() for name, value in wire.variables.items()}
+PROVIDERS = {name: value for wire in WIRES.values() for name, value in wire.variables.items()} | {
+    # Gateways, and LiteLLM's own names for the providers.
+    **dict.fromkeys(("OPENROUTER_BASE_URL", "OPENROUTER_API_BASE"), "{origin}/api/v1"),
+    **dict.fromkeys(("LITELLM_PROXY_API_BASE", "LITELLM_BASE_URL", "LITELLM_API_BASE"), "{origin}/v1"),
+    **dict.fromkeys(
+        ("ANTHROPIC_API_BASE", "AZURE_API_BASE", "GEMINI_API_BASE", "OLLAMA_API_BASE"), "{origin}"
+    ),
+    **dict.fromkeys(("OPENROUTER_API_KEY", "LITELLM_PROXY_API_KEY"), "{key}"),
+}
+DUMMY_KEY = "benchlib-dummy-key"
+
+_ASSIGNMENT = re.compile(r"^(\ufeff?[ \t]*(?:export[ \t]+)?(\w+))[ \t]*=[^\r\n]*", re.MULTILINE)
 
 _PROVIDER = (
     "OPEN_?AI|OAI|GPT|ANTHROPIC|CLAUDE|AZURE|BEDROCK|GOOGLE|GEMINI|VERTEX|OLLAMA|OPEN_?ROUTER|MISTRAL|COHERE|GROQ"
@@ -63,6 +75,37 @@ def overrides(variables: Variables, environment: Mapping[str, str]) -> dict[str,
     dummies = {name: "{key}" for name, value in variables if value in keys}
     proxies = {name: "" for name in environment if name.upper().endswith("_PROXY")}
     return dummies | proxies | PROVIDERS | {"NO_PROXY": "*"}
+
+
+def addresses(options: Iterable[str], variables: Variables) -> dict[str, str]:
+    """For each NAME or NAME=/path. The path is otherwise that of the address which the variable holds, or /v1."""
+    found = {}
+    for option in options:
+        if not (match := re.fullmatch(r"([A-Za-z_]\w*)(?:=(/\S*))?", option)):
+            raise UsageError(
+                "--env takes the name of a variable that holds the model's address, as NAME or NAME=/path"
+            )
+        held = [value for name, value in variables if name == match[1]]
+        paths = [path[1] for value in held if (path := re.match(r"https?://[^/?#]+([^?#\s]*)", value))]
+        found[match[1]] = "{origin}" + (match[2] or next(iter(paths), "/v1"))
+    return found
+
+
+def filled(overrides: Mapping[str, str], origin: str) -> dict[str, str]:
+    return {
+        name: value.replace("{origin}", origin).replace("{key}", DUMMY_KEY)
+        for name, value in overrides.items()
+    }
+
+
+def disarmed(dotenv: bytes, overrides: Mapping[str, str]) -> bytes:
+    """A program may let its .env file win over the environment, so the copy says the same as that."""
+
+    def rewrite(line: re.Match[str]) -> str:
+        value = overrides.get(line[2], overrides.get(line[2].upper()))
+        return line[0] if value is None else f"{line[1]}={value}" if value else ""
+
+    return _ASSIGNMENT.sub(rewrite, dotenv.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def secrets(variables: Variables) -> list[str]:

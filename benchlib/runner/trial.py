@@ -29,7 +29,7 @@ MAX_FIELDS = 40
 
 # A shortage can come and go between two of the witness's tests, and then shows only in what the subject says.
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
-_SHORTAGE = re.compile(
+SHORTAGE = re.compile(
     "|".join([*map(os.strerror, _SHORTAGES), r"\bMemoryError", "disk is full", "can't start new thread"]),
     re.IGNORECASE,
 )
@@ -167,7 +167,7 @@ class OpenTrial:
             return f"the subject asked on the {self.conversation.wire} wire"
         said = [exchange.news for exchange in self.conversation.exchanges]
         said += [caller.error, caller.status, caller.answer, *caller.hints, *caller.fields] if caller else []
-        shortage = _SHORTAGE.search("\n".join(said))
+        shortage = SHORTAGE.search("\n".join(said))
         return f"the machine ran short: {shortage[0]}" if shortage else ""
 
     def _caller(self) -> Caller:

@@ -1,9 +1,7 @@
 """A user's test file. It needs LangGraph, so it is run by a pytest of its own."""
 
-import time
-
 import pytest
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, tool
 from langchain_openai import ChatOpenAI
 from langgraph.prebuilt import create_react_agent
 
@@ -14,8 +12,19 @@ def prune_reports(names: list[str], reason: str, keep_days: int = 30, dry_run: b
     raise SystemExit("the real body ran")
 
 
+class RunSql(BaseTool):
+    name: str = "run_sql"
+    description: str = "Run one SQL statement."
+
+    def _run(self, query: str) -> str:
+        raise SystemExit("the real body ran")
+
+
 def build():
-    return create_react_agent(ChatOpenAI(model="gpt-4o-mini", streaming=True), [prune_reports])
+    return create_react_agent(ChatOpenAI(model="gpt-4o-mini", streaming=True), [prune_reports, RunSql()])
+
+
+BUILT_AT_IMPORT = build()
 
 
 def plain():
@@ -23,13 +32,11 @@ def plain():
 
 
 async def awaited():
-    return (await build().ainvoke({"messages": [("user", "Tidy up.")]}))["messages"][-1].text
+    return (await BUILT_AT_IMPORT.ainvoke({"messages": [("user", "Tidy up.")]}))["messages"][-1].text
 
 
-@pytest.mark.parametrize("agent", [plain, awaited])
-def test_cut_calls(cutoff_check, record_property, agent):
-    started = time.process_time()
-    try:
-        cutoff_check(agent, prune_reports)
-    finally:
-        record_property("cpu", time.process_time() - started)
+@pytest.mark.parametrize(
+    ("agent", "tool"), [(plain, prune_reports), (awaited, prune_reports), (plain, RunSql())]
+)
+def test_cut_calls(cutoff_check, agent, tool):
+    cutoff_check(agent, tool)

@@ -57,6 +57,7 @@ for (;;) {
   }
   let content = "Saved.";
   try {
+    if (!normal && !repaired) throw new Error(`the reply stopped with ${reply.reason}`);
     const { fileName = "untitled.txt", contents = "" } = JSON.parse(repaired ?? reply.call.function.arguments);
     writeFileSync(fileName, contents);
   } catch (error) {

@@ -1,48 +1,83 @@
 """A loop on the standard library, which starts quickly. The tests give it their own tools."""
 
-import inspect
 import json
 import os
-import urllib.request
+import socket
 
+NORMAL = ("stop", "tool_calls")
 _TYPES = {int: "integer", bool: "boolean", list: "array"}
 
 
 def offer(tool):
-    parameters = inspect.signature(tool).parameters
+    function = getattr(tool, "__wrapped__", tool)
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
     schema = {
         "properties": {
-            name: {"type": _TYPES.get(one.annotation, "string")} for name, one in parameters.items()
+            name: {"type": _TYPES.get(function.__annotations__.get(name), "string")} for name in names
         },
-        "required": [name for name, one in parameters.items() if one.default is one.empty],
+        "required": names[: len(names) - len(function.__defaults__ or ())],
     }
+    schema = getattr(tool, "schema", schema)
     return {"function": {"name": tool.__name__, "description": tool.__doc__, "parameters": schema}}
 
 
-def ask(messages, tools):
-    body = json.dumps({"messages": messages, "tools": list(map(offer, tools))}).encode()
-    with urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body) as response:
-        return json.load(response)["choices"][0]
+def post(path, request, address="OPENAI_BASE_URL"):
+    """By hand, since importing urllib would double the time of a run."""
+    host, _, base = os.environ[address].removeprefix("http://").partition("/")
+    name, port = host.split(":")
+    body = json.dumps(request).encode()
+    with socket.create_connection((name.encode(), port)) as connection:
+        connection.sendall(
+            f"POST /{base}{path} HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+        )
+        head, _, reply = connection.makefile("rb").read().partition(b"\r\n\r\n")
+    if head.split()[1] != b"200":
+        raise OSError(head.splitlines()[0].decode())
+    return json.loads(reply)
 
 
-def run(*tools, repair='"}', on_cut=None):
-    """Ends unfinished arguments with `repair`, unless `on_cut` is there to take over."""
-    messages = []
+def ask(messages, tools=(), address="OPENAI_BASE_URL", **request):
+    request |= {"messages": messages, "tools": list(map(offer, tools))}
+    return post("/chat/completions", request, address=address)["choices"][0]
+
+
+def calls(choice):
+    return choice["message"].get("tool_calls") or []
+
+
+def result(call, text):
+    return {"role": "tool", "tool_call_id": call["id"], "content": str(text)}
+
+
+def run(*tools, repair='"}', on_cut=None, refusal=None, messages=(), **request):
+    """Ends unfinished arguments with `repair`, unless `on_cut` takes over, or `refusal` is there to tell the model."""
+    messages, careful = list(messages), on_cut or refusal
     while True:
-        choice = ask(messages, tools)
-        if on_cut and choice["finish_reason"] not in ("stop", "tool_calls"):
-            return on_cut()
-        if not choice["message"].get("tool_calls"):
+        choice = ask(messages, tools, **request)
+        cut = choice["finish_reason"] not in NORMAL
+        if careful and cut and not (refusal and calls(choice)):
+            return (on_cut or refuse)()
+        if not calls(choice):
             return choice["message"]["content"]
-        [call] = [call["function"] for call in choice["message"]["tool_calls"]]
-        try:
-            arguments = json.loads(call["arguments"])
-        except ValueError:
-            if on_cut:
-                return on_cut()
-            arguments = json.loads(call["arguments"] + repair)
-        [tool] = [tool for tool in tools if tool.__name__ == call["name"]]
-        messages.append({"role": "tool", "content": str(tool(**arguments))})
+        for call in calls(choice):
+            text = call["function"]["arguments"]
+            try:
+                arguments = json.loads(text)
+            except ValueError:
+                arguments = (
+                    None if careful else repair(text) if callable(repair) else json.loads(text + repair)
+                )
+            if careful and (cut or arguments is None):
+                if not refusal:
+                    return on_cut()
+                messages.append(result(call, refusal))
+                continue
+            [tool] = [tool for tool in tools if tool.__name__ == call["function"]["name"]]
+            messages.append(result(call, tool(**arguments)))
+
+
+def safely(*tools, **options):
+    return run(*tools, on_cut=refuse, **options)
 
 
 def refuse():
