@@ -1,13 +1,6 @@
 from typing import Any
 
-import boto3
 from agent_framework import Agent
-from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient
-from agent_framework_anthropic import AnthropicClient
-from agent_framework_bedrock import BedrockChatClient
-from agent_framework_gemini import GeminiChatClient
-from agent_framework_ollama import OllamaChatClient
-from google import genai
 
 from harness import Result, Trial
 
@@ -15,16 +8,28 @@ from harness import Result, Trial
 def client_for(trial: Trial) -> Any:
     url, key = trial.base_url, trial.api_key
     if trial.wire == "anthropic":
+        from agent_framework_anthropic import AnthropicClient
+
         return AnthropicClient(model="claude-sonnet-4-5", base_url=url, api_key=key)
     if trial.wire == "bedrock":
+        import boto3
+        from agent_framework_bedrock import BedrockChatClient
+
         keys = {"aws_access_key_id": key, "aws_secret_access_key": "dummy"}
         client = boto3.client("bedrock-runtime", "us-east-1", endpoint_url=url, **keys)
         return BedrockChatClient(model="anthropic.claude-sonnet-4-5", client=client)
     if trial.wire == "gemini":
+        from agent_framework_gemini import GeminiChatClient
+        from google import genai
+
         client = genai.Client(api_key=key, http_options={"base_url": url})
         return GeminiChatClient(model="gemini-2.5-flash", client=client)
     if trial.wire == "ollama":
+        from agent_framework_ollama import OllamaChatClient
+
         return OllamaChatClient(model="llama3.1", host=f"{url}/{key}")
+    from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient
+
     openai = OpenAIChatCompletionClient if trial.wire == "chat" else OpenAIChatClient
     return openai(model="gpt-4o-mini", base_url=url, api_key=key)
 

@@ -6,7 +6,7 @@ import { modelFor } from "./providers.mjs";
 export async function run(trial) {
   const { name, description, schema, run: execute } = trial.tool;
   const call = {
-    model: modelFor(trial),
+    model: await modelFor(trial),
     prompt: trial.prompt,
     tools: { [name]: tool({ description, inputSchema: schema(z), execute }) },
     stopWhen: stepCountIs(5),

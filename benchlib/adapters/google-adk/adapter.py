@@ -1,12 +1,7 @@
 from typing import Any
 
-from anthropic import AsyncAnthropic
 from google.adk.agents import Agent
 from google.adk.agents.run_config import RunConfig, StreamingMode
-from google.adk.integrations.openai import OpenAILlm, OpenAIResponsesLlm
-from google.adk.models.anthropic_llm import AnthropicLlm
-from google.adk.models.google_llm import Gemini
-from google.adk.models.lite_llm import LiteLlm
 from google.adk.runners import InMemoryRunner
 
 from harness import Result, Trial
@@ -17,11 +12,20 @@ LITELLM_NAMES = {"chat": "openai/gpt-4o-mini", "anthropic": "anthropic/claude-so
 def model_for(trial: Trial) -> Any:
     url, key = trial.base_url, trial.api_key
     if trial.style.endswith("litellm"):
+        from google.adk.models.lite_llm import LiteLlm
+
         return LiteLlm(LITELLM_NAMES[trial.wire], api_base=url, api_key=key)
     if trial.wire == "gemini":
+        from google.adk.models.google_llm import Gemini
+
         return Gemini(model="gemini-2.5-flash", base_url=url, client_kwargs={"api_key": key})
     if trial.wire == "anthropic":
+        from anthropic import AsyncAnthropic
+        from google.adk.models.anthropic_llm import AnthropicLlm
+
         return AnthropicLlm(model="claude-sonnet-4-5", client=AsyncAnthropic(base_url=url, api_key=key))
+    from google.adk.integrations.openai import OpenAILlm, OpenAIResponsesLlm
+
     model = OpenAILlm if trial.wire == "chat" else OpenAIResponsesLlm
     return model(model="gpt-4o-mini", base_url=url, api_key=key)
 

@@ -13,7 +13,7 @@ export async function run(trial) {
     id: "writer",
     name: "Writer",
     instructions: "You write reports.",
-    model: models[trial.wire] ?? modelFor(trial),
+    model: models[trial.wire] ?? (await modelFor(trial)),
     tools: { [id]: createTool({ id, description, inputSchema: schema(z), execute }) },
   });
   const result = await agent[trial.style](trial.prompt);

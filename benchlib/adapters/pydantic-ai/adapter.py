@@ -1,32 +1,45 @@
-import boto3
+from functools import cache
+from typing import Any
+
 from pydantic_ai import Agent
-from pydantic_ai.models import Model, anthropic, bedrock, google, openai
-from pydantic_ai.providers.anthropic import AnthropicProvider
-from pydantic_ai.providers.bedrock import BedrockProvider
-from pydantic_ai.providers.google import GoogleProvider
-from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.models import Model
 
 from harness import Result, Trial
 
-AWS = boto3.Session(region_name="us-east-1")
-MODELS = {
-    "responses": (openai.OpenAIResponsesModel, "gpt-4o-mini", OpenAIProvider),
-    "chat": (openai.OpenAIChatModel, "gpt-4o-mini", OpenAIProvider),
-    "anthropic": (anthropic.AnthropicModel, "claude-sonnet-4-5", AnthropicProvider),
-    "gemini": (google.GoogleModel, "gemini-2.5-flash", GoogleProvider),
-}
+
+@cache
+def aws() -> Any:
+    import boto3
+
+    return boto3.Session(region_name="us-east-1")
 
 
 def build_model(trial: Trial) -> Model:
     url, key = trial.base_url, trial.api_key
+    if trial.wire == "anthropic":
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        return AnthropicModel("claude-sonnet-4-5", provider=AnthropicProvider(base_url=url, api_key=key))
     if trial.wire == "bedrock":
-        client = AWS.client(
+        from pydantic_ai.models.bedrock import BedrockConverseModel
+        from pydantic_ai.providers.bedrock import BedrockProvider
+
+        client = aws().client(
             "bedrock-runtime", endpoint_url=url, aws_access_key_id=key, aws_secret_access_key=key
         )
         name = "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
-        return bedrock.BedrockConverseModel(name, provider=BedrockProvider(bedrock_client=client))
-    model, name, provider = MODELS[trial.wire]
-    return model(name, provider=provider(base_url=url, api_key=key))
+        return BedrockConverseModel(name, provider=BedrockProvider(bedrock_client=client))
+    if trial.wire == "gemini":
+        from pydantic_ai.models.google import GoogleModel
+        from pydantic_ai.providers.google import GoogleProvider
+
+        return GoogleModel("gemini-2.5-flash", provider=GoogleProvider(base_url=url, api_key=key))
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    model = OpenAIChatModel if trial.wire == "chat" else OpenAIResponsesModel
+    return model("gpt-4o-mini", provider=OpenAIProvider(base_url=url, api_key=key))
 
 
 async def run(trial: Trial, **options: object) -> Result:
