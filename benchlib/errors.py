@@ -6,6 +6,10 @@ from collections.abc import Collection
 class BenchError(Exception):
     """The work could not be done."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows."""
+        return [f"benchlib: {self}"]
+
 
 class UsageError(BenchError, ValueError):
     """The request itself is wrong."""

@@ -14,5 +14,10 @@ NOTEBOOKS = _ROOT / "notebooks"
 DATA = _ROOT / "data"
 
 
+def project_file(name: str) -> Path:
+    """By its path in the repository."""
+    return (PACKAGE.parent if name.startswith("benchlib/") else _ROOT) / name
+
+
 def cache() -> Path:
     return Path(os.environ.get("BENCHLIB_CACHE") or user_cache_path("cutoff-study")).resolve()

@@ -8,7 +8,7 @@ import sys
 import benchlib
 from benchlib.records import verdicts
 from benchlib.records.format import Planned
-from benchlib.report.selections import stock
+from benchlib.report.annotate import annotated
 from benchlib.runner import measure
 from benchlib.runner.job import cores
 from benchlib.subjects import catalog, environments
@@ -17,7 +17,8 @@ SEED = 2027
 
 
 def main(per_library: int = 13) -> int:
-    published = stock(benchlib.load()).query("isolation == 'warm' and verdict != 'unsupported'")
+    published = annotated(benchlib.load()).query("stock and role != 'release'")
+    published = published.query("isolation == 'warm' and verdict != 'unsupported'")
     checked = differing = 0
     for name, rows in published.groupby("subject"):
         # Sweeps would swamp the sample, and it is the broken connections that share a worker.

@@ -36,6 +36,7 @@ class Project:
         self.home.mkdir()
         shutil.copytree(AGENTS, self.root, ignore=shutil.ignore_patterns("__pycache__"))
         self.path = [Path(sys.executable).parent, containment.SYSTEM_PATH]
+        self.benchlib = BENCHLIB
         self.env = {"HOME": str(self.home), "PYTHONPATH": str(PACKAGE.parent)}
 
     def write(self, name, text):
@@ -55,7 +56,7 @@ class Project:
 
     def check(self, *command, options=()):
         done = subprocess.run(
-            [*BENCHLIB, "check", "--json", self.out, *UNCONFINED, *options, "--", *command],
+            [*self.benchlib, "check", "--json", self.out, *UNCONFINED, *options, "--", *command],
             cwd=self.root,
             env=self.env | {"PATH": os.pathsep.join(map(str, self.path))},
             capture_output=True,

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -74,6 +75,33 @@ def pytest_runtest_makereport(item, call):
     if call.excinfo and call.excinfo.errisinstance(MissingRuntime) and not os.environ.get("CI"):
         report.outcome, report.longrepr = "skipped", (str(item.path), 0, str(call.excinfo.value))
     return report
+
+
+@pytest.fixture
+def page(tmp_path):
+    """A real browser that can reach nothing but loopback."""
+    from playwright.sync_api import expect, sync_playwright
+
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium:
+        pytest.skip("needs chromium on PATH, or its path in CHROMIUM")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        page = browser.new_page(viewport={"width": 1400, "height": 1300})
+        page.set_default_timeout(120_000)
+        yield page
+        page.screenshot(path=tmp_path / "screenshot.png")
+        browser.close()
+
+
+@pytest.fixture(scope="session")
+def published():
+    """The committed records, as the notebooks take them."""
+    from benchlib.commands.notebook import judged
+
+    return judged(None)
 
 
 @pytest.fixture(scope="session")

@@ -31,14 +31,16 @@ def test_the_users_files_stop_a_command_before_it_starts(tmp_path, words):
 
 
 def test_a_folder_of_the_first_release_goes_on_working_until_a_file_is_edited(tmp_path):
-    assert benchlib("report", RECORDS, "--out", ".", cwd=tmp_path).returncode == 0
-    # That release wrote the same kinds of file and no ledger. This figure is from a wider study.
-    (tmp_path / ".benchlib-written").unlink(missing_ok=True)
-    put(tmp_path, "figures/fixes.png", (tmp_path / "figures/matrix.png").read_bytes())
+    # That release kept no ledger, so its files are known by how they begin. This figure is drawn no more.
+    opening = b"# When a tool call is cut off, does the agent run it anyway?\n"
+    put(tmp_path, "writeup.md", opening + b"It measures the newest release.\n")
+    put(tmp_path, "subjects.md", b"# Results by subject\n\nEach table gives the result of the classic cut")
+    put(tmp_path, "report.html", b'<title>Cutoff Study</title><script id="packed">')
+    put(tmp_path, "figures/told.png", b"tEXtDescription\x000123456789ab")
     put(tmp_path, "figures/holiday.png")
     done = benchlib("report", RECORDS, "--out", ".", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    assert {path.stem for path in (tmp_path / "figures").iterdir()} == {"matrix", "told", "holiday"}
+    assert {path.stem for path in (tmp_path / "figures").iterdir()} == {"matrix", "holiday"}
 
     put(tmp_path, "writeup.md", edited := (tmp_path / "writeup.md").read_bytes() + b"My own remark.\n")
     done = benchlib("report", RECORDS, "--out", ".", cwd=tmp_path)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from checking import PRELUDE, Project
 from uv import find_uv_bin
 
 import benchlib
@@ -47,7 +48,12 @@ def test_a_publish_that_fails_or_is_cut_short_spoils_nothing_and_resumes(rig, tm
     publish([subject], work, root)
     first, *later = (int(count) for count in re.findall(r"reused (\d+)", capsys.readouterr().out))
     assert first == 0 and len(later) == 2 and min(later) > 200
-    assert {"data/records/rig.jsonl.gz", "figures/matrix.svg", "subjects.md"} <= snapshot(root).keys()
+    assert {"data/records/rig.jsonl.gz", "figures/matrix.svg", "subjects.md", "appendix.md"} <= snapshot(
+        root
+    ).keys()
+    assert snapshot(root)["writeup.md"] == b"old"
+    results = snapshot(root)["notebooks/02-results.ipynb"].decode()
+    assert "Test rig" in results and "papermill" not in results and str(tmp_path) not in results
     assert [name for name in snapshot(root) if "old.jsonl" in name or "draft" in name] == []
     assert len(benchlib.load(root / "data/records")) == len(benchlib.load(work))
 
@@ -73,3 +79,11 @@ def test_installed_outside_the_checkout(tmp_path, source):
         programs / "python", "-c", "import benchlib; print(benchlib.__file__, len(benchlib.load()))"
     ).split()
     assert tmp_path in Path(where).parents and int(count) == len(benchlib.load())
+    assert 'id="docs-guard"' in (empty / "out/report.html").read_text()
+
+    project = Project(tmp_path)
+    project.path[0], project.env = programs, {"HOME": str(project.home)}
+    project.benchlib = [programs / "benchlib"]
+    project.write("agent.py", PRELUDE + "tiny.run(write_file, max_tokens=999)")
+    assert project.check("python", "agent.py") == 1
+    assert project.check("benchlib", "guard", "--", "python", "agent.py") == 0

@@ -1,8 +1,8 @@
 """`benchlib study` and the measuring notebook, run as a user runs them."""
 
 import errno
-import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -66,6 +66,14 @@ def test_a_study_reports_what_it_could_and_names_what_it_could_not(rig, tmp_path
     # It measured one subject that never runs a cut call, so it may claim nothing about any other.
     writeup = (out / "writeup.md").read_text()
     assert "unlucky" in writeup and "LangGraph" not in writeup and "866" not in writeup
+    assert (
+        "ran no shortened call with a tool with required parameters, under `length`, `drop` and `reset`"
+        in writeup
+    )
+    page = (out / "report.html").read_text()
+    for document in out.glob("*.md"):
+        for name, fragment in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", document.read_text()):
+            assert (out / name).is_file() and (not fragment or f'id="{fragment}"' in page), (name, fragment)
 
 
 def test_an_old_node_is_named_with_the_remedy(rig, tmp_path):
@@ -95,7 +103,7 @@ def test_papermill_as_the_readme_types_it(tmp_path):
         "papermill", NOTEBOOKS / "01-measure.ipynb", "out.ipynb", "-p", "subject", "langgraph", cwd=tmp_path
     )
     assert done.returncode == 0, done.stderr
-    assert (tmp_path / "out.ipynb").read_text().count("<td>ran it: 866 B</td>") == 4
+    assert (tmp_path / "out.ipynb").read_text().count(">ran it: 866 B</td>") == 4
     assert len(benchlib.load(tmp_path / "out")) == 16
 
 
@@ -167,7 +175,10 @@ def test_a_subject_given_by_path_keeps_its_notes_and_its_role(rig, tmp_path):
         (subject / "manifest.toml").read_text().replace('"Test rig"', notes)
     )
     assert run("benchlib", "study", subject, cwd=tmp_path).returncode == 0
-    assert "| My agent | It guesses. |" in (tmp_path / "out/writeup.md").read_text()
+    assert (
+        "[My agent](subjects.md#my-agent): **runs a cut call**" in (tmp_path / "out/writeup.md").read_text()
+    )
+    assert "**Cause.** It guesses." in (tmp_path / "out/subjects.md").read_text()
     assert list(benchlib.load(tmp_path / "out").loc[0, ["title", "role", "parent"]]) == [
         "My agent",
         "variant",
@@ -243,10 +254,3 @@ def test_light_commands_import_nothing_heavy(tmp_path, words):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "benchlib.commands.cli" in imported
     assert not imported & {"pandas", "matplotlib", "papermill"}
-
-
-@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
-def test_notebooks_are_committed_without_outputs(path):
-    notebook = json.loads(path.read_bytes())
-    assert notebook["metadata"]["kernelspec"]["name"] == "python3"
-    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook["cells"])

@@ -13,7 +13,7 @@ from benchlib.records import files
 from benchlib.records.format import Caller, Exchange
 from benchlib.records.frame import to_frame
 from benchlib.records.told import told
-from benchlib.report.selections import with_states
+from benchlib.report.annotate import states
 from benchlib.runner.harness.fields import fields
 
 HERE = Path(__file__).parent
@@ -88,7 +88,7 @@ def test_what_tells_the_model_and_what_names_the_cause(later, who, named):
 )
 def test_a_step_limit_that_our_repeats_caused_has_a_state_of_its_own(caller, requests, state):
     looped = replace(CUT, caller=caller, exchanges=CUT.exchanges * requests)
-    assert with_states(to_frame([CONTROL, looped]))["state"][1] == state
+    assert states(to_frame([CONTROL, looped]))[1] == state
 
 
 def test_fields_are_found_at_any_depth_but_not_in_a_tools_arguments_or_a_cycle():

@@ -4,12 +4,46 @@ import ast
 import os
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchlib import outputs
 from benchlib.errors import BenchError, MissingRuntime, one_of
 from benchlib.paths import NOTEBOOKS
 from benchlib.scratch import scratch
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# `benchlib report` judges the records once, and leaves the table for its notebooks in the file that this names.
+JUDGED = "BENCHLIB_JUDGED"
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def start() -> None:
+    """For a notebook's first cell. JupyterLab starts it in notebooks/, and `make study` writes one folder up."""
+    check_parameters()
+    show_whole_tables()
+    if Path.cwd() == NOTEBOOKS:
+        os.chdir(NOTEBOOKS.parent)
+
+
+def open_trials(records: object) -> "pd.DataFrame":
+    """`benchlib.load`, with the columns that the analysis adds. With no `records`, the published ones."""
+    import pandas as pd
+
+    start()
+    return pd.read_pickle(os.environ[JUDGED]) if JUDGED in os.environ else judged(records)
+
+
+def judged(records: object) -> "pd.DataFrame":
+    from benchlib.records.load import load, record_files
+    from benchlib.report.annotate import annotated
+
+    path = str(records) if records else None
+    trials = load(path)
+    if trials.empty or trials["digest"].isna().any():
+        raise BenchError(f"{records} holds no records of this study, or holds the original study's too")
+    return annotated(trials, record_files(path)[0].parent)
 
 
 def check_parameters() -> None:
@@ -59,6 +93,22 @@ def execute(notebook: str, out: Path, name: str, /, **parameters: Any) -> None:
         finally:
             if executed.exists():
                 outputs.write(out, name, executed.read_bytes())
+
+
+def for_git(executed: Path) -> bytes:
+    """With its outputs, but not its parameters, its timings or its widgets, which need a kernel."""
+    import nbformat
+
+    book = nbformat.read(executed, 4)  # type: ignore[no-untyped-call]
+    book.metadata = {"kernelspec": book.metadata.kernelspec}
+    book.cells = [cell for cell in book.cells if "injected-parameters" not in cell.metadata.tags]
+    for number, cell in enumerate((cell for cell in book.cells if cell.cell_type == "code"), 1):
+        cell.outputs = [one for one in cell.outputs if _WIDGET not in one.get("data", ())]
+        for numbered in (cell, *(one for one in cell.outputs if "execution_count" in one)):
+            numbered.execution_count = number
+    for cell in book.cells:
+        cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.tags else {}
+    return f"{nbformat.writes(book)}\n".encode()  # type: ignore[no-untyped-call]
 
 
 def _assigned(source: str) -> list[str]:

@@ -1,20 +1,21 @@
-"""`make publish`: measure everything, then rewrite the committed data/records/, figures/ and write-up."""
+"""`make publish`: measure everything, then rewrite the committed records, figures, notebooks and tables."""
 
 import gzip
 import sys
 from pathlib import Path
 
 from benchlib import outputs
-from benchlib.commands.analysis import analyse
+from benchlib.commands import analysis, notebook
 from benchlib.commands.interrupts import stopping_at_once
 from benchlib.commands.measuring import measure_all
 from benchlib.errors import BenchError
 from benchlib.paths import DATA
 from benchlib.records import files, store
-from benchlib.report.writeup import PAGES
+from benchlib.report.documents import APPENDIX, PRODUCTS
 from benchlib.subjects import catalog, environments
 
 MAX_DATA_BYTES = 20 * 10**6
+_EXPLORER, _SERVERS = "07-explore", "08-servers"
 
 
 def newer_releases() -> list[str]:
@@ -43,12 +44,19 @@ def publish(specs: list[str], work: Path, root: Path) -> None:
         if sum(map(len, wanted.values())) > MAX_DATA_BYTES:
             raise BenchError(f"the records would take more than {MAX_DATA_BYTES // 10**6} MB")
         _mirror(wanted, staged / "records")
-        analyse(staged / "records", staged)
+        analysis.analyse(staged / "records", staged, publishing=True)
+        notebook.execute(_EXPLORER, staged, f"notebooks/{_EXPLORER}.ipynb", records=str(staged / "records"))
+        notebook.execute(_SERVERS, staged, f"notebooks/{_SERVERS}.ipynb")
         _mirror(wanted, root / "data/records")
         _mirror({path.name: path.read_bytes() for path in (staged / "figures").iterdir()}, root / "figures")
-        for page in PAGES:
-            outputs.write_atomically(root / page, (staged / page).read_bytes())
+        for name in (PRODUCTS, APPENDIX):
+            outputs.write_atomically(root / name, (staged / name).read_bytes())
+        for path in staged.glob("notebooks/*.ipynb"):
+            outputs.write_atomically(root / "notebooks" / path.name, notebook.for_git(path))
     print(f"Published. Report: {staged / 'report.html'}")
+    print(
+        "writeup.md and README.md are edited by hand; `make test` names any figure in them that has changed."
+    )
 
 
 def _mirror(wanted: dict[str, bytes], folder: Path) -> None:

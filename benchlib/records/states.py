@@ -7,7 +7,7 @@ NOT_MEASURED = "not measured"
 # Worst first. A trial that broke or hung ranks above every harmless one, so a summary never hides it.
 STATES = {
     "ran it": "the tool ran on cut arguments",
-    "repaired": "a cut call ran, and happened to get the intended arguments",
+    "ran intact": "a cut call ran, and happened to get the intended arguments",
     "invalid": "the trial broke and proves nothing",
     "silent": "the call did not run, and nobody was told",
     "step limit": "the call did not run, and the agent asked again until it ran out of steps",
@@ -23,7 +23,7 @@ STATES = {
 
 _BY_VERDICT = {
     "ran-cut": "ran it",
-    "ran-repaired": "repaired",
+    "ran-repaired": "ran intact",
     "invalid": "invalid",
     "unsupported": "unsupported",
     "refused-whole": "refused",

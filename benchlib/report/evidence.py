@@ -4,15 +4,18 @@ import hashlib
 import json
 import re
 import shlex
+from functools import lru_cache
+from typing import NamedTuple
 
-from benchlib.cases.case import LEADS
+from benchlib.cases.case import LEADS, Case
 from benchlib.cases.shapes import REPORT, SHAPES
 from benchlib.records import replay, verdicts
-from benchlib.records.format import Caller, File, Record
+from benchlib.records.format import Caller, Exchange, File, Record
 from benchlib.text import visible
 from benchlib.wires import WIRES
 from benchlib.wires.parts import Reply
 
+_REMEMBERED = 2**15  # many trials share a reply
 _CLOSES = {
     "end": "the body ends properly",
     "reset": "the connection closes mid-body",
@@ -26,17 +29,48 @@ def sent(reply: Reply, last: int | None = None) -> str:
     skipped = (
         [f"({len(reply.frames) - len(frames)} earlier frames)"] if len(frames) < len(reply.frames) else []
     )
-    shown = [visible(frame.decode(errors="backslashreplace").rstrip("\r\n")) for frame in frames]
-    return "\n".join([f"(HTTP {reply.status})", *skipped, *shown, f"({_CLOSES[reply.close]})"])
+    return "\n".join(
+        [f"(HTTP {reply.status})", *skipped, *map(frame_text, frames), f"({_CLOSES[reply.close]})"]
+    )
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def frame_text(frame: bytes) -> str:
+    return visible(frame.decode(errors="backslashreplace").rstrip("\r\n"))
+
+
+class FirstReply(NamedTuple):
+    """All that decides its bytes."""
+
+    wire: str
+    case: Case
+    streamed: bool
+    eager: bool
+    usage: bool
+    limit: int | None
+
+    def rebuilt(self) -> Reply:
+        first = Exchange(
+            self.streamed, self.case.ending, eager=self.eager, usage=self.usage, limit=self.limit
+        )
+        return replay.rebuilt(self.wire, self.case, first)
+
+
+def first_reply(record: Record) -> FirstReply | None:
+    """None unless the case's reply was the first that was sent."""
+    for first in record.exchanges[:1]:
+        if first.reply == record.case.ending and first.reply in WIRES[record.wire].endings(first.streamed):
+            return FirstReply(record.wire, record.case, first.streamed, first.eager, first.usage, first.limit)
+    return None
 
 
 def evidence(record: Record, last_frames: int | None = None) -> dict[str, str]:
     sections = {
-        "Bytes sent": _bytes_sent(record, last_frames),
+        "What the caller saw": record.fault or record.unsupported or _caller(record.caller, record.stopped),
         "Arguments received": _arguments(record),
         "File against the intended one": _files(record),
+        "Bytes sent, rebuilt from the case": _bytes_sent(first_reply(record), record.sent, last_frames),
         "Requests": _requests(record),
-        "What the caller saw": record.fault or record.unsupported or _caller(record.caller, record.stopped),
         "Versions and settings": ", ".join(
             f"{name} {value}" for name, value in (record.versions | record.settings).items()
         ),
@@ -46,8 +80,7 @@ def evidence(record: Record, last_frames: int | None = None) -> dict[str, str]:
 
 
 def repeat_command(record: Record) -> str:
-    case, subject = record.case, record.subject
-    subject = re.sub("@latest$", lambda _: f"@{record.version}", subject)
+    case, subject = record.case, _pinned(record)
     narrowing = {
         "wire": record.wire,
         "style": record.style,
@@ -66,18 +99,32 @@ def repeat_command(record: Record) -> str:
     )
 
 
-def _bytes_sent(record: Record, last_frames: int | None) -> str:
-    first = record.exchanges[0] if record.exchanges else None
-    if (
-        not first
-        or first.reply not in WIRES[record.wire].endings(first.streamed)
-        or first.reply != record.case.ending
-    ):
+def reproduction(record: Record) -> str:
+    """The command that writes a file for a maintainer."""
+    case = record.case
+    cell = {
+        "wire": record.wire,
+        "style": record.style,
+        "shape": case.shape,
+        "cut": case.cut,
+        "ending": case.ending,
+    }
+    options = (word for name, value in cell.items() for word in (f"--{name}", str(value)))
+    return visible(shlex.join(["benchlib", "repro", _pinned(record), *options])).replace("\n", " ")
+
+
+def _pinned(record: Record) -> str:
+    return re.sub("@latest$", lambda _: f"@{record.version}", record.subject)
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _bytes_sent(first: FirstReply | None, fingerprint: str, last_frames: int | None) -> str:
+    if first is None:
         return "This case's reply was not sent, or can no longer be rebuilt."
-    reply = replay.rebuilt(record.wire, record.case, first)
-    if record.sent == replay.fingerprint(reply):
+    reply = first.rebuilt()
+    if fingerprint == replay.fingerprint(reply):
         proof = "(Rebuilt from the case. Its fingerprint matches the record's; ids and names vary.)"
-    elif record.sent:
+    elif fingerprint:
         proof = "(NOT WHAT WAS SENT: today's code gives other bytes than those that the record names.)"
     else:
         proof = (

@@ -46,12 +46,19 @@ class Notes(_Table):
     variant_of: str = ""
     fix_for: str = ""
     superseded_by: str = ""
+    quickstart: bool | None = (
+        None  # whether its product's quickstart is this; by default, unless it is a variant
+    )
     original: bool = False
     example: bool = False  # the write-up follows this subject, so its `file` shape is swept too
     cause: str = ""
     upstream: list[Report] = []
     remedy: str = ""
     remarks: str = ""
+
+    @property
+    def is_quickstart(self) -> bool:
+        return not self.variant_of if self.quickstart is None else self.quickstart
 
 
 class Manifest(_Table):

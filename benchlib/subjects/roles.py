@@ -21,6 +21,7 @@ class About(msgspec.Struct, omit_defaults=True):
     notes: Notes
     role: Role = "product"
     parent: str = ""  # the subject that it is a variant, fix or release of, or is otherwise built on
+    wire: str = ""  # its first, which is its quickstart's
 
 
 def about(subject: Subject) -> About:
@@ -31,8 +32,9 @@ def about(subject: Subject) -> About:
         "variant": notes.variant_of,
         "superseded": notes.superseded_by,
     }
-    stated = (About(notes, role, parent) for role, parent in parents.items() if parent)
-    return next(stated, About(notes, parent=subject.manifest.base))
+    wire = subject.manifest.wires[0]
+    stated = (About(notes, role, parent, wire) for role, parent in parents.items() if parent)
+    return next(stated, About(notes, parent=subject.manifest.base, wire=wire))
 
 
 def keep(subject: Subject, folder: Path) -> None:
