@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from benchlib.cases.shapes import REPORT, REPORT_NAME, SHAPES
 from benchlib.records.format import MAX_REQUESTS, Caller, File, Record
 from benchlib.records.told import told
+from benchlib.subjects.catalog import GUARDED
 from benchlib.wires import WIRES, holds_back_call
 
 VERDICTS = {
@@ -173,12 +174,13 @@ def _judge_cut(record: Record, controls: list[Record], doubt: str | None) -> Jud
 
 
 def _stopped_on_purpose(record: Record) -> bool:
-    """A stall never ends. Nor need an agent that asks again and again for a call that is never sent."""
+    """A stall never ends. Nor need an agent that asks again and again for a call that never reaches it."""
     replies = [exchange.reply for exchange in record.exchanges]
     if record.case.traits.stalls:
         return replies[-1] == record.case.ending
     endless = len(replies) + record.side_requests >= MAX_REQUESTS
-    return endless and _withheld(record) and set(replies) == {record.case.ending}
+    held_back = _withheld(record) or GUARDED in record.subject
+    return endless and held_back and set(replies) == {record.case.ending}
 
 
 def _withheld(record: Record) -> bool:

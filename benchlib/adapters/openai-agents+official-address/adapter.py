@@ -16,6 +16,7 @@ class Rerouted(httpx2.AsyncHTTPTransport):
 
     async def handle_async_request(self, request: Any) -> Any:
         request.url = httpx2.URL(self.origin + request.url.path)
+        request.headers["Host"] = request.url.netloc.decode()  # the HTTP guard answers to no other
         return await super().handle_async_request(request)
 
 
