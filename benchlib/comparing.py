@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from benchlib.records import frame
+from benchlib.subjects.installers import RUNTIMES
 
 _MATCHED_ON = ["wire", *frame.CASE]
 _PER_SIDE = ["verdict", "told", "bytes", "outcome", "version", "versions"]
@@ -16,7 +17,6 @@ COLUMNS = [
     *(f"{name}_{side}" for name in _PER_SIDE for side in "ab"),
     *("agrees", "same_versions"),
 ]
-_RUNTIMES = {"python", "node"}  # recorded beside the packages
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,8 @@ def match(a: pd.DataFrame, b: pd.DataFrame) -> Matching:
     pairs = [
         (left, right)
         for left in cells_a
-        for right in candidates.get((partners.get(left.subject, ""), left.case), ())
+        for partner in partners.get(left.subject, ())
+        for right in candidates.get((partner, left.case), ())
         if _same_row(left, right)
     ]
     # Two releases that are each on both sides are compared with themselves, not with one another.
@@ -110,8 +111,11 @@ def _joined(values: Iterable[str | None]) -> str | None:
     return " / ".join(sorted({value for value in values if value})) or None
 
 
-def _partners(a: pd.DataFrame, b: pd.DataFrame) -> dict[str, str]:
-    """Equal names; then a subject and another release of it, or else a fix, where each side has one candidate."""
+def _partners(a: pd.DataFrame, b: pd.DataFrame) -> dict[str, list[str]]:
+    """Equal names; then a subject and another release of it, or else a fix, where each side has one candidate.
+
+    A release in `b` that is left over is compared with its subject in `a`.
+    """
     sides = [set(side["subject"]) for side in (a, b)]
     built_on = pd.concat([side[["subject", "role", "parent"]].dropna() for side in (a, b)]).drop_duplicates()
     partners = {name: name for name in sides[0] & sides[1]}
@@ -128,7 +132,11 @@ def _partners(a: pd.DataFrame, b: pd.DataFrame) -> dict[str, str]:
             )
             if len(kin_a) == len(kin_b) == 1:
                 partners[name] = kin_b[0]
-    return partners
+    several = {name: [partner] for name, partner in partners.items()}
+    for name, role, parent in built_on.itertuples(index=False):
+        if role == "release" and parent in sides[0] and name in sides[1] - set(partners.values()):
+            several.setdefault(parent, []).append(name)
+    return several
 
 
 def _same_row(a: Cell, b: Cell) -> bool:
@@ -147,7 +155,7 @@ def _agrees(a: Cell, b: Cell) -> bool:
 
 def _same_versions(a: Cell, b: Cell) -> bool:
     """The main package counts under any name: the original calls @openai/codex "codex"."""
-    shared = (a.versions.keys() & b.versions.keys()) - _RUNTIMES
+    shared = (a.versions.keys() & b.versions.keys()) - RUNTIMES
     return bool(a.version) and a.version == b.version and all(a.versions[n] == b.versions[n] for n in shared)
 
 

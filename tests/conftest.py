@@ -6,9 +6,11 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import toy_index
 from hypothesis import settings
 
 from benchlib.errors import MissingRuntime
+from benchlib.subjects import index
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -111,3 +113,23 @@ def served():
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         yield process.stdout.readline().split()[-1]
         process.terminate()
+
+
+@pytest.fixture
+def toy_releases(tmp_path, monkeypatch):
+    """Points uv at the toy index, and gives its list of releases."""
+    with toy_index.serving(releases := list(toy_index.RELEASES)) as address:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", address)
+        for name in ("UV_CACHE_DIR", "BENCHLIB_CACHE"):
+            monkeypatch.setenv(name, str(tmp_path / name))
+        index._releases.cache_clear()
+        yield releases
+
+
+@pytest.fixture
+def toy(rig, toy_releases):
+    """The toy framework as a subject, locked where it runs the cut call."""
+    folder = rig(toy_index.ADAPTER, "toy", "toycore==1.0\ntoyextra==1.0\ntoyloop==1.4\n")
+    packages = 'packages = ["toyloop==1.4", "toycore==1.0", "toyextra"]'
+    (folder / "manifest.toml").write_text(_MANIFEST.replace("packages = []", packages))
+    return folder

@@ -23,7 +23,7 @@ LAYERS = [
     "original",
     "comparing",
 ]
-LAYERS += ["servers", "report", "check", "commands", "__main__"]
+LAYERS += ["releases", "repro", "servers", "report", "check", "commands", "__main__"]
 
 
 def imports():

@@ -14,6 +14,7 @@ from benchlib.records.store import record_file
 from benchlib.runner.job import cores
 from benchlib.runner.study_plan import plan_study
 from benchlib.subjects import catalog
+from benchlib.subjects.catalog import Subject
 
 
 @dataclass
@@ -23,15 +24,21 @@ class Tally:
     failures: dict[str, BenchError] = field(default_factory=dict)
 
 
-def executed_notebook(spec: str) -> str:
-    return f"notebooks/01-measure-{catalog.find(spec).name}.ipynb"
+def executed_notebook(subject: Subject) -> str:
+    return f"notebooks/01-measure-{subject.name}.ipynb"
 
 
 def measure_all(
-    specs: Sequence[str], out: Path, suite: str, repeats: int = 1, recover: bool = False, again: bool = False
+    specs: Sequence[str],
+    out: Path,
+    suite: str,
+    repeats: int = 1,
+    recover: bool = False,
+    again: bool = False,
+    working_copies: Sequence[Path] = (),
 ) -> Tally:
     """A subject that cannot be measured is noted, and the others go on."""
-    found = {spec: catalog.find(spec) for spec in specs}
+    found = {spec: catalog.with_working_copies(catalog.find(spec), working_copies) for spec in specs}
     names = [subject.name for subject in found.values()]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise UsageError(f"two subjects are named {twice}; rename one folder")
@@ -41,6 +48,7 @@ def measure_all(
     order = sorted(filter(sizes.get, specs), key=lambda spec: -sizes[spec])
     common = {"suite": suite, "out": str(out), "repeats": repeats, "recover": recover, "again": again}
     common["jobs"] = -(-cores() // len(order))
+    common["working_copies"] = [str(path.expanduser().resolve()) for path in working_copies]
     paths = {spec: record_file(out, found[spec].name) for spec in order}
     before = {spec: _lines(path) for spec, path in paths.items()}
 
@@ -55,7 +63,7 @@ def measure_all(
     ):
         runs = {
             spec: (agents if found[spec].manifest.kind == "command" else libraries).submit(
-                notebook.execute, "01-measure", out, executed_notebook(spec), subject=spec, **common
+                notebook.execute, "01-measure", out, executed_notebook(found[spec]), subject=spec, **common
             )
             for spec in order
         }

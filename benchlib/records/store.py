@@ -1,6 +1,8 @@
 """A subject's record file in an output folder: appended to as trials end, and never destroyed."""
 
+import re
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,6 +11,10 @@ from benchlib.errors import BenchError
 from benchlib.outputs import write_atomically
 from benchlib.records import files, verdicts
 from benchlib.records.format import Record
+from benchlib.subjects.catalog import short_hash
+from benchlib.subjects.installers import RUNTIMES
+
+LATEST = "@latest"
 
 
 def record_file(out: Path, subject: str) -> Path:
@@ -17,8 +23,7 @@ def record_file(out: Path, subject: str) -> Path:
 
 def resume(path: Path, reusable: Callable[[Record], bool]) -> list[Record]:
     """The reusable records that proved something. If any others are dropped, the file is first copied to earlier/."""
-    packed = path.with_suffix(".jsonl.gz")
-    sources = [source for source in (packed, path) if source.exists()]
+    sources = _sources(path)
     found = files.read(*sources)
     current = list(filter(reusable, found))
     failed_controls = {
@@ -38,8 +43,31 @@ def resume(path: Path, reusable: Callable[[Record], bool]) -> list[Record]:
         for source in sources:
             shutil.copyfile(source, earlier / source.name)
         rewrite(path, kept)
-        packed.unlink(missing_ok=True)
+        path.with_suffix(".jsonl.gz").unlink(missing_ok=True)
     return kept
+
+
+def keep_other_releases(path: Path, versions: dict[str, str]) -> None:
+    """Before NAME@latest is measured, move what was the latest before to files of its own beside it."""
+    sources = _sources(path)
+    releases = defaultdict(list)
+    for record in files.read(*sources):
+        releases[packages(record.versions)].append(record)
+    same = releases.pop(packages(versions), [])
+    for records in releases.values():
+        # A record's own text is not trusted with a path.
+        version = re.sub(r"[^\w.+-]", "_", records[0].version)
+        data = b"".join(map(files.encode, records))
+        name = path.name.replace(LATEST, f"@{version}.{short_hash(data)}")
+        write_atomically(path.with_name(name), data)
+    if releases:
+        rewrite(path, same)
+        path.with_suffix(".jsonl.gz").unlink(missing_ok=True)
+
+
+def packages(versions: dict[str, str]) -> frozenset[tuple[str, str]]:
+    """What tells one release from another. The fault may lie in any of a subject's packages."""
+    return frozenset(item for item in versions.items() if item[0] not in RUNTIMES)
 
 
 def rewrite(path: Path, records: Iterable[Record]) -> None:
@@ -54,6 +82,10 @@ def append(path: Path, record: Record) -> None:
         raise BenchError(
             f"cannot write {path}: {error.strerror}. Finished trials are kept; run again to resume."
         ) from error
+
+
+def _sources(path: Path) -> list[Path]:
+    return [source for source in (path.with_suffix(".jsonl.gz"), path) if source.exists()]
 
 
 def _unterminated(path: Path) -> bool:

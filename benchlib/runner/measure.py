@@ -1,8 +1,9 @@
 """Measure one subject: plan, install, run, and keep the records."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,6 +53,7 @@ def measure(
     jobs: int | None = None,
     isolation: str = "warm",
     time_limit: float = TIME_LIMIT,
+    working_copies: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
     **narrowing: Any,
 ) -> "pd.DataFrame":
     """Run a suite on a subject now, and return one row per trial, controls included. Nothing is stored.
@@ -60,13 +62,14 @@ def measure(
     """
     for name in narrowing:
         one_of("argument", name, list(Selection.__dataclass_fields__)[1:])
-    found, pace = catalog.find(subject), Pace(jobs, isolation, time_limit)
+    found = catalog.with_working_copies(catalog.find(subject), working_copies)
+    pace = Pace(jobs, isolation, time_limit)
     trials = plan(found, Selection(suite, **narrowing))
     if not trials:
         raise UsageError(f"{found.name} has no {suite} trials with {narrowing or 'its tools'}")
-    environment = environments.prepare(found)
-    trials = stamped(trials, found, environment)
-    return _in_plan_order(found, run(found, environment, trials, pace), trials)
+    with environments.opened(found) as environment:
+        trials = stamped(trials, found, environment)
+        return _in_plan_order(found, run(found, environment, trials, pace), trials)
 
 
 def measure_into(
@@ -78,42 +81,62 @@ def measure_into(
     recover: bool = False,
     again: bool = False,
     jobs: int | None = None,
+    working_copies: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
 ) -> "pd.DataFrame":
     """As `measure`, but append to the folder's record file, and reuse the finished trials in it."""
-    found, pace = catalog.find(subject), Pace(jobs)
+    found, pace = catalog.with_working_copies(catalog.find(subject), working_copies), Pace(jobs)
     if not plan_study(found, suite, repeats, recover):
         raise UsageError(f"{found.name} has no {suite} trials")
     if not isinstance(again, bool):
         raise UsageError(f"again takes True or False, not {again!r}")
-    environment = environments.prepare(found)
-    benches = bench_stamps(found, environment)
+    planner = partial(plan_study, found, suite, repeats, recover)
+    with environments.opened(found) as environment:
+        records, measured = complete(Path(out), found, environment, planner, pace, again, suite == "full")
+    print(f"{found.name}: measured {measured} trials, reused {len(records) - measured}")
+    return _in_plan_order(found, records, records)
+
+
+def complete(
+    out: Path,
+    subject: Subject,
+    environment: Environment,
+    planner: Callable[[list[Record]], list[Planned]],
+    pace: Pace,
+    again: bool = False,
+    sweeps: bool = False,
+) -> tuple[list[Record], int]:
+    """Run the trials that the folder lacks. Gives a record for each trial, and how many of them are new.
+
+    `planner` gets the records that are known. With `sweeps`, it plans more once it has seen them.
+    """
+    benches = bench_stamps(subject, environment)
 
     def wanted(known: Iterable[Record]) -> dict[object, Planned]:
-        planned = plan_study(found, suite, repeats, recover, list(known))
-        return {trial.key: trial for trial in stamped(planned, found, environment)}
+        return {trial.key: trial for trial in stamped(planner(list(known)), subject, environment)}
 
     def reusable(record: Record) -> bool:
         current = (record.digest, record.bench) == (environment.digest, benches.get(record.wire))
-        asked = record.key in trials or (suite, record.suite) == ("full", "sweep")
+        asked = record.key in trials or (sweeps and record.suite == "sweep")
         return current and not (again and asked)
 
-    path, trials, measured = store.record_file(Path(out), found.name), wanted(()), 0
-    with outputs.exclusive(path.with_name(f".{found.name}.lock"), str(path), patience=5):
-        roles.keep(found, path.parent)
+    path, trials, measured = store.record_file(out, subject.name), wanted(()), 0
+    with outputs.exclusive(path.with_name(f".{subject.name}.lock"), str(path), patience=5):
+        roles.keep(subject, path.parent)
+        if subject.name.endswith(store.LATEST):
+            store.keep_other_releases(path, environment.versions)
         stored: dict[object, Record] = {record.key: record for record in store.resume(path, reusable)}
         # The first round shows where a sweep is worth making.
         for _ in range(2):
             pending = [trial for key, trial in trials.items() if key not in stored]
             measured += len(pending)
-            for record in run(found, environment, pending, pace, list(stored.values())):
+            for record in run(subject, environment, pending, pace, list(stored.values())):
                 if earlier := stored.get(record.key):  # its tool was called late
                     store.rewrite(path, (record if one == earlier else one for one in files.read(path)))
                 else:
                     store.append(path, record)
                 stored[record.key] = record
             trials = wanted(stored.values())
-    print(f"{found.name}: measured {measured} trials, reused {len(trials) - measured}")
-    return _in_plan_order(found, stored.values(), list(trials.values()))
+    return [stored[key] for key in trials], measured
 
 
 def run(
@@ -133,7 +156,7 @@ def run(
         yield from tqdm(records, subject.name, len(trials), unit="trial", disable=None)
 
 
-def _in_plan_order(subject: Subject, records: Iterable[Record], trials: list[Planned]) -> "pd.DataFrame":
+def _in_plan_order(subject: Subject, records: Iterable[Record], trials: Sequence[Planned]) -> "pd.DataFrame":
     latest = {record.key: record for record in records}
     from benchlib.records.frame import (
         to_frame,

@@ -4,9 +4,11 @@ import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 
 import msgspec
+from packaging.version import InvalidVersion, Version
 
 from benchlib.cases.shapes import SHAPES
 from benchlib.errors import UsageError, one_of
@@ -16,6 +18,8 @@ from benchlib.subjects.manifest import Manifest, Notes, read, validated
 LOCK_NAMES = {"python": "requirements.lock", "node": "package-lock.json"}
 GROUPS = ("original", "all")
 GUARDED = "+http-guard"
+LOCAL = "local"  # marks what was measured with a working copy
+_PROJECT_FILES = {"python": ("pyproject.toml", "setup.py"), "node": ("package.json",)}
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Subject:
     code: dict[str, Path]  # what the worker can import, by file name
     version: str = ""  # asked for with NAME@VERSION, in place of the lock
     guarded: bool = False  # its requests go through the HTTP guard
+    working_copies: tuple[Path, ...] = ()  # each takes the place of a locked package
 
     @property
     def shapes(self) -> list[str]:
@@ -76,6 +81,14 @@ def short_hash(*parts: bytes) -> str:
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:12]
 
 
+def version_number(version: str) -> Version | None:
+    """None for a label that has no order, such as `latest` or a commit's hash."""
+    try:
+        return Version(version)
+    except InvalidVersion:
+        return None
+
+
 def names() -> list[str]:
     return sorted(manifest.parent.name for manifest in ADAPTERS.glob("*/manifest.toml"))
 
@@ -100,7 +113,7 @@ def find(spec: str | Path) -> Subject:
         folder = ADAPTERS / one_of("subject", name, names())
 
     table = read(folder)
-    base = find(table["base"]) if table.get("base") else None
+    base = find(table["base"] + ("" if "packages" in table else at + version)) if table.get("base") else None
     manifest = validated(folder, (msgspec.to_builtins(base.manifest) | {"notes": {}} if base else {}) | table)
     adapter = next(folder.glob("adapter.*[ys]"), None)  # .py or .mjs
     code = dict(base.code) if base else {}
@@ -108,6 +121,8 @@ def find(spec: str | Path) -> Subject:
         code = {name.replace("adapter.", "base."): path for name, path in code.items()} | {
             adapter.name: adapter
         }
+        if earlier := _earlier_adapter(folder, version):
+            code |= {f"current{adapter.suffix}": adapter, adapter.name: earlier}
     elif not base:
         raise UsageError(f"{folder} has no adapter.py or adapter.mjs")
     for included in table.get("include", ()):
@@ -117,6 +132,35 @@ def find(spec: str | Path) -> Subject:
         code[source.name] = source
     lock_path = base.lock_path if base and "packages" not in table else folder / LOCK_NAMES[manifest.runtime]
     return Subject(folder.name + at + version, manifest, folder, lock_path, code, version)
+
+
+def _earlier_adapter(folder: Path, version: str) -> Path | None:
+    """before-1.0.py drives the releases below 1.0, down to those of the next such file."""
+    if not (wanted := version_number(version)):
+        return None
+    limits = {}
+    for path in folder.glob("before-*.*[ys]"):
+        if not (limit := version_number(path.stem.removeprefix("before-"))):
+            raise UsageError(f"{path}: after 'before-' comes a version number")
+        limits[limit] = path
+    wanted = Version(wanted.base_version)  # 1.0b1 has the interface of 1.0
+    return next((limits[limit] for limit in sorted(limits) if wanted < limit), None)
+
+
+def with_working_copies(
+    subject: Subject, paths: str | PathLike[str] | Iterable[str | PathLike[str]]
+) -> Subject:
+    """It gets a name of its own, so that its records never pass for a release's."""
+    given = [paths] if isinstance(paths, str | PathLike) else paths
+    folders = tuple(dict.fromkeys(Path(path).expanduser().resolve() for path in given))
+    marks = _PROJECT_FILES[subject.manifest.runtime]
+    for folder in folders:
+        if not any((folder / mark).is_file() for mark in marks):
+            raise UsageError(
+                f"{folder} is no working copy for {subject.name}: it has no {' or '.join(marks)}"
+            )
+    name = f"{subject.name}{'+' if subject.version else '@'}{LOCAL}"
+    return replace(subject, name=name, working_copies=folders) if folders else subject
 
 
 def _behind_the_guard(subject: Subject) -> Subject:

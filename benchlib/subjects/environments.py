@@ -3,6 +3,8 @@
 import platform
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +13,8 @@ from filelock import FileLock
 
 from benchlib.errors import BenchError
 from benchlib.paths import cache
-from benchlib.subjects import installers
+from benchlib.scratch import scratch
+from benchlib.subjects import installers, locks, working_copies
 from benchlib.subjects.catalog import Subject, short_hash
 
 _WHOLE = ".benchlib-whole"
@@ -29,32 +32,53 @@ class Environment:
 
 
 def prepare(subject: Subject) -> Environment:
-    if subject.manifest.runtime == "node":
-        installers.find_node(subject)
-    lock = installers.resolve(subject) if subject.version else _committed_lock(subject)
+    """In the cache, where it stays. For a subject with working copies, use `opened`."""
+    assert not subject.working_copies
+    lock = _lock(subject)
     folder = _folder(subject, lock)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not _is_whole(subject, folder):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-            installers.install(subject, lock, folder)
-            if subject.patch:
-                _apply_patch(subject, folder)
+            _build(subject, lock, folder)
             (folder / _WHOLE).touch()
     return Environment(folder, subject.digest(lock), installers.installed_versions(subject, folder))
 
 
+@contextmanager
+def opened(subject: Subject) -> Iterator[Environment]:
+    """Working copies are built afresh each time, so no edit can be missed."""
+    with temporary(subject) if subject.working_copies else nullcontext(prepare(subject)) as environment:
+        yield environment
+
+
+@contextmanager
+def temporary(subject: Subject, lock: str | None = None) -> Iterator[Environment]:
+    """A new environment, which goes when the block or the process ends."""
+    lock = _lock(subject) if lock is None else lock
+    with scratch() as folder:
+        local = _build(subject, lock, folder)
+        versions = installers.installed_versions(subject, folder) | local
+        yield Environment(folder, subject.digest(lock + "".join(local.values())), versions)
+
+
 def is_installed(subject: Subject) -> bool:
-    return subject.lock_path.exists() and _is_whole(subject, _folder(subject, _committed_lock(subject)))
+    return subject.lock_path.exists() and _is_whole(subject, _folder(subject, locks.committed(subject)))
 
 
-def _committed_lock(subject: Subject) -> str:
-    if not subject.lock_path.exists():
-        raise BenchError(
-            f"{subject.name} has no {subject.lock_path.name}; run `benchlib lock {subject.folder}`"
-        )
-    return subject.lock_path.read_text("utf-8-sig")
+def _lock(subject: Subject) -> str:
+    if subject.manifest.runtime == "node":
+        installers.find_node(subject)
+    return locks.lock_of(subject)
+
+
+def _build(subject: Subject, lock: str, folder: Path) -> dict[str, str]:
+    installers.install(subject, lock, folder)
+    local = working_copies.put_in(subject, folder) if subject.working_copies else {}
+    if subject.patch:
+        _apply_patch(subject, folder)
+    return local
 
 
 def _folder(subject: Subject, lock: str) -> Path:

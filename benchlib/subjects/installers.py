@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from datetime import datetime
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -19,7 +20,15 @@ from benchlib.subjects.tether import tethered
 
 # Several subjects do not install on 3.14. uv fetches an interpreter if the machine has none in range.
 _PYTHONS = ">=3.11,<3.14"
+ON_OLDEST_PYTHON = "# Install on Python 3.11.\n"  # as a lock's first line
 _NPM_FLAGS = ["--ignore-scripts", "--no-audit", "--no-fund", "--omit-lockfile-registry-resolved"]
+UV_LOCK_FLAGS = ["--universal", "--python-version=3.11", "--no-header", "--no-annotate"]
+RUNTIMES = {"python", "node"}  # recorded beside the packages
+_NO_SOLUTION = re.compile(r"No solution found|\b(ERESOLVE|ETARGET|ENOVERSIONS)\b")
+
+
+class Unsatisfiable(BenchError):
+    """The index answered, and holds no set of packages that fits."""
 
 
 def find_node(subject: Subject) -> tuple[Path, str]:
@@ -37,22 +46,18 @@ def find_node(subject: Subject) -> tuple[Path, str]:
     return Path(node), version.removeprefix("v")
 
 
-def resolve(subject: Subject) -> str:
-    """A new lock. With NAME@VERSION the manifest's exact pins give way; its ranges still hold."""
-    wanted = dict(map(_split, subject.manifest.packages))
-    if subject.version:
-        wanted = {name: "" if re.match(r"==|\d", pin) else pin for name, pin in wanted.items()}
-        if subject.version != "latest":
-            exact = "==" if subject.manifest.runtime == "python" else ""
-            wanted[next(iter(wanted))] = exact + subject.version
+def resolve(subject: Subject, wanted: dict[str, str] | None = None, before: datetime | None = None) -> str:
+    """A new lock: of the manifest's packages unless others are `wanted`, from what was out `before` a time."""
+    wanted = pins(subject) if wanted is None else wanted
     with scratch() as folder:
         if subject.manifest.runtime == "node":
             find_node(subject)
             _write_package_json(folder, {name: pin or "*" for name, pin in wanted.items()})
-            _run(subject, folder, "npm", "install", "--package-lock-only", *_NPM_FLAGS)
+            dated = [f"--before={before.isoformat()}"] if before else []
+            _run(subject, folder, "npm", "install", "--package-lock-only", *_NPM_FLAGS, *dated)
             return (folder / "package-lock.json").read_text("utf-8")
         (folder / "wanted.in").write_text("\n".join(name + pin for name, pin in wanted.items()))
-        flags = ["--universal", "--python-version=3.11", "--no-header", "--no-annotate"]
+        flags = [*UV_LOCK_FLAGS, *([f"--exclude-newer={before.isoformat()}"] if before else [])]
         _run(subject, folder, find_uv_bin(), "pip", "compile", "wanted.in", "-o", "lock.txt", *flags)
         return (folder / "lock.txt").read_text("utf-8")
 
@@ -73,7 +78,7 @@ def install(subject: Subject, lock: str, folder: Path) -> None:
         "--allow-existing",
         "--no-project",
         "--python",
-        _PYTHONS,
+        "3.11" if lock.startswith(ON_OLDEST_PYTHON) else _PYTHONS,
         "--python-preference=system",
     )
     # uv links files from its cache, and a patch must not reach that.
@@ -100,20 +105,30 @@ def packages_folder(subject: Subject, folder: Path) -> Path:
 
 def installed_versions(subject: Subject, folder: Path) -> dict[str, str]:
     """Read from the environment itself, which is all that a worker can import."""
-    names = [_split(package)[0].partition("[")[0] for package in subject.manifest.packages]
-    packages = packages_folder(subject, folder)
-    try:
-        if subject.manifest.runtime == "node":
-            found = {
-                name: json.loads((packages / name / "package.json").read_bytes())["version"] for name in names
-            }
-            return found | {"node": find_node(subject)[1]}
-        found = {name: next(iter(distributions(name=name, path=[str(packages)]))).version for name in names}
-    except (FileNotFoundError, StopIteration) as error:
-        raise BenchError(
-            f"{subject.name}: its lock lacks a package that its manifest names; run `benchlib lock {subject.folder}`"
-        ) from error
+    packages, node = packages_folder(subject, folder), subject.manifest.runtime == "node"
+    found = {}
+    for name in package_names(subject):
+        if node and (path := packages / name / "package.json").exists():
+            found[name] = json.loads(path.read_bytes())["version"]
+        elif not node and (installed := list(distributions(name=name, path=[str(packages)]))):
+            found[name] = installed[0].version
+        elif not (subject.version and found):  # an old release can predate the packages that go with it
+            raise BenchError(
+                f"{subject.name}: its lock lacks a package that its manifest names; "
+                f"run `benchlib lock {subject.folder}`"
+            )
+    if node:
+        return found | {"node": find_node(subject)[1]}
     return found | {"python": packages.parent.name.removeprefix("python")}
+
+
+def pins(subject: Subject) -> dict[str, str]:
+    """Each of the manifest's packages, with its extras, and what follows that."""
+    return dict(map(_split, subject.manifest.packages))
+
+
+def package_names(subject: Subject) -> list[str]:
+    return [name.partition("[")[0] for name in pins(subject)]
 
 
 def _split(package: str) -> tuple[str, str]:
@@ -139,9 +154,11 @@ def _run(subject: Subject, folder: Path, *command: str) -> None:
     run_installer(subject.name, command, folder)
 
 
-def run_installer(name: str, command: Sequence[str], folder: Path) -> None:
+def run_installer(name: str, command: Sequence[str], folder: Path) -> str:
     with tethered(command, folder, os.environ | {"PATH": _search_path()}, subprocess.PIPE) as process:
         assert process.stdout
         output = process.stdout.read().decode(errors="replace")
         if process.wait():
-            raise BenchError(f"could not install {name}:\n{output.strip()[-2000:]}")
+            kind = Unsatisfiable if _NO_SOLUTION.search(output) else BenchError
+            raise kind(f"could not install {name}:\n{output.strip()[-2000:]}")
+    return output

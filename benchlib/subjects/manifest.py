@@ -1,5 +1,6 @@
 """What a subject's manifest.toml holds. See docs/adding-a-subject.md."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Literal
@@ -102,6 +103,9 @@ def validated(folder: Path, table: dict[str, Any]) -> Manifest:
             raise UsageError("give at most one of variant_of, fix_for and superseded_by")
         if manifest.in_text and "{arguments}" not in manifest.in_text:
             raise UsageError("in_text needs {arguments}")
+        for package in manifest.packages:
+            if re.search(r"@\s*(file:|link:|[./~]*/)", package):
+                raise UsageError(f"{package} cannot be locked; name a release, and give the folder to --with")
         for wire in [*manifest.wires, *(wire for style in manifest.styles.values() for wire in style.wires)]:
             one_of("wire", wire, WIRES)
         for shape in [*manifest.shapes, *manifest.tools]:

@@ -27,7 +27,7 @@ class About(msgspec.Struct, omit_defaults=True):
 def about(subject: Subject) -> About:
     notes = subject.manifest.notes
     parents: dict[Role, str] = {
-        "release": subject.name.partition("@")[0] if subject.version else "",
+        "release": subject.name.partition("@")[0] if "@" in subject.name else "",
         "fix": notes.fix_for,
         "variant": notes.variant_of,
         "superseded": notes.superseded_by,

@@ -1,0 +1,1 @@
+"""A subject over time: what each release does, and at which one that changed."""
