@@ -120,6 +120,7 @@ def toy_releases(tmp_path, monkeypatch):
     """Points uv at the toy index, and gives its list of releases."""
     with toy_index.serving(releases := list(toy_index.RELEASES)) as address:
         monkeypatch.setenv("UV_DEFAULT_INDEX", address)
+        monkeypatch.setenv("FORCE_COLOR", "1")  # as in a notebook
         for name in ("UV_CACHE_DIR", "BENCHLIB_CACHE"):
             monkeypatch.setenv(name, str(tmp_path / name))
         index._releases.cache_clear()

@@ -155,7 +155,9 @@ def _run(subject: Subject, folder: Path, *command: str) -> None:
 
 
 def run_installer(name: str, command: Sequence[str], folder: Path) -> str:
-    with tethered(command, folder, os.environ | {"PATH": _search_path()}, subprocess.PIPE) as process:
+    # A notebook's kernel forces colour, and the output is read and quoted.
+    env = {name: value for name, value in os.environ.items() if name not in ("FORCE_COLOR", "CLICOLOR_FORCE")}
+    with tethered(command, folder, env | {"PATH": _search_path()}, subprocess.PIPE) as process:
         assert process.stdout
         output = process.stdout.read().decode(errors="replace")
         if process.wait():

@@ -1,8 +1,15 @@
+from typing import Any
+
 import current
 from pydantic_ai import Agent
 from pydantic_ai.models import Model
 
 from harness import Result, Trial
+
+
+async def join_user_agents(request: Any) -> None:
+    """It sends this header twice, which our server refuses."""
+    request.headers["user-agent"] = request.headers["user-agent"]
 
 
 def model_for(trial: Trial) -> Model:
@@ -11,7 +18,10 @@ def model_for(trial: Trial) -> Model:
         from pydantic_ai.models.google import GoogleModel
         from pydantic_ai.providers.google import GoogleProvider
 
-        client = Client(api_key=trial.api_key, http_options={"base_url": trial.base_url})
+        hooks = {"event_hooks": {"request": [join_user_agents]}}
+        client = Client(
+            api_key=trial.api_key, http_options={"base_url": trial.base_url, "async_client_args": hooks}
+        )
         return GoogleModel("gemini-2.5-flash", provider=GoogleProvider(client=client))
     return current.build_model(trial)
 
