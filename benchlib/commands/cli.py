@@ -15,6 +15,8 @@ COMMANDS = {
     "guard": "run any agent behind a proxy that stops cut calls",
     "servers": "record what real servers and gateways, or your own endpoint, send for a cut call",
     "compare": "show the cells that differ between two sets of records",
+    "bisect": "find the release at which a result changed",
+    "repro": "write one file that shows the fault without benchlib, and a draft report",
     "fetch": "download the original study's dataset from Zenodo",
     "archive": "pack the records as a deposit for Zenodo; uploads nothing",
     "list": "show subjects, their wires and styles, and what is installed",

@@ -138,6 +138,7 @@ def _results(subject: Subject, records: list[Record]) -> tuple[dict[Cell, str], 
             skipped[cell] = f"its {record.style} style {'does not stream' if streamed else 'streams'}"
         timed_out = bool(record.caller and record.caller.outcome == "timeout")
         state = state_of(judged.verdict, judged.told, timed_out, step_limit=bool(judged.step_limit))
+        state += f" but for {visible(judged.field)}" if state == "silent" and judged.field else ""
         acted = judged.verdict not in ("not-run", "nothing-sent")
         seen[cell].add(judged.verdict if acted else f"{judged.verdict}, {state}")
     skipped = {cell: "its repeats disagree" for cell, results in seen.items() if len(results) > 1} | skipped

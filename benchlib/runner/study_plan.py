@@ -79,12 +79,12 @@ def _sweep(subject: Subject, repeats: int, known: Sequence[Record]) -> list[Plan
     ]
     if not (ran and _in_full(subject)):
         return []
-    best = min(ran, key=lambda record: (_remoteness(record), subject.rows.index((record.wire, record.style))))
+    best = min(ran, key=lambda record: (remoteness(record), subject.rows.index((record.wire, record.style))))
     where = (best.wire, best.style, None, best.case.shape)
     return plan(subject, Selection("sweep", *where, ending=best.case.ending, repeats=repeats))
 
 
-def _remoteness(record: Record) -> tuple[object, ...]:
+def remoteness(record: Record) -> tuple[object, ...]:
     """The provider's own token limit comes first, then endings that were seen, then the agent's own repairs."""
     wire, first, ending = WIRES[record.wire], record.exchanges[0], record.case.ending
     return (
