@@ -1,7 +1,8 @@
 """What writeup.md and README.md may say of the records.
 
-In the prose, a comment such as <!--products--> follows each number, each *list of names* and each `quoted value`, and names its
-fact here. After a sentence, it names something that must be true. <!--aside--> follows a number that is no result.
+In the prose, a comment such as <!--products--> follows each number, *list of names* and `quoted value`, and
+names its fact here. After a sentence, it names something that must be true. <!--aside--> follows a number that is
+no result.
 """
 
 import json

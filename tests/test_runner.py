@@ -126,6 +126,19 @@ def test_endless_retries_are_stopped_and_recorded(rig):
     assert f"{MAX_REQUESTS} requests" in trial["reason"]
 
 
+def test_an_agent_that_asks_without_end_behind_the_guard_never_had_the_call(rig):
+    code = """
+        def run(trial):
+            while True:
+                try:
+                    return finish(trial, ask(trial, []))
+                except OSError:
+                    pass
+    """
+    trial = by_ending(f"{rig(code)}+http-guard", ending="length").loc["length"]
+    assert (trial["verdict"], trial["told"], trial["outcome"]) == ("not-run", "nobody", "timeout")
+
+
 def test_endless_retries_prove_something_only_where_no_call_was_sent(rig):
     trials = [
         by_ending(rig(ON_LENGTH.format("while True: ask(trial, [])")), ending=one)

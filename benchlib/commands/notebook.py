@@ -21,8 +21,12 @@ _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 def start() -> None:
     """For a notebook's first cell. JupyterLab starts it in notebooks/, and `make study` writes one folder up."""
+    from IPython.core.getipython import get_ipython
+
     check_parameters()
     show_whole_tables()
+    if shell := get_ipython():
+        shell.set_custom_exc((KeyboardInterrupt,), _interrupted)  # type: ignore[no-untyped-call]
     if Path.cwd() == NOTEBOOKS:
         os.chdir(NOTEBOOKS.parent)
 
@@ -109,6 +113,11 @@ def for_git(executed: Path) -> bytes:
     for cell in book.cells:
         cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.tags else {}
     return f"{nbformat.writes(book)}\n".encode()  # type: ignore[no-untyped-call]
+
+
+def _interrupted(shell: Any, *_: object, **__: object) -> None:
+    stopped = BenchError("interrupted; run the cell again to resume")
+    shell.showtraceback((BenchError, stopped, None))
 
 
 def _assigned(source: str) -> list[str]:

@@ -109,6 +109,7 @@ def reproduction(record: Record) -> str:
         "cut": case.cut,
         "ending": case.ending,
     }
+    cell |= {"lead": case.lead} if case.lead != LEADS[0] else {}
     options = (word for name, value in cell.items() for word in (f"--{name}", str(value)))
     return visible(shlex.join(["benchlib", "repro", _pinned(record), *options])).replace("\n", " ")
 

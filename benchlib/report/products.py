@@ -11,7 +11,7 @@ from benchlib.records.states import NOT_MEASURED
 from benchlib.report import tables
 from benchlib.report.annotate import SITUATIONS
 from benchlib.report.draw import DAGGER
-from benchlib.report.evidence import reproduction
+from benchlib.report.evidence import repeat_command, reproduction
 from benchlib.report.show import listed, names
 from benchlib.subjects import catalog
 from benchlib.subjects.manifest import Notes
@@ -83,17 +83,32 @@ class Product:
 
     @property
     def reproduction(self) -> str:
+        """`benchlib repro` takes a call that ran, on a tool that needs no MCP server, with no fix of ours."""
         found = self.ran if len(self.ran) else self.cuts[self.cuts["state"] == "silent"]
+        by_mcp = (found["shape"] == "options") & (found["isolation"] == "fresh")
         found = found.assign(
+            by_hand=by_mcp | (found["role"] == "fix") | (found["state"] == "silent") | found["recover"],
             hidden=found["situation"] == "count only",
             constructed=found["evidence"] == "constructed",
             elsewhere=~found["quickstart"],
-            unusual=found["recover"] | (found["lead"] != "none") | (found["suite"] == "sweep"),
+            unusual=(found["lead"] != "none") | (found["suite"] == "sweep"),
             tool=found["shape"].map(list(_TOOLS).index),
             dull=~found["cut"].isin(["in-number", "in-string", "after-statement"]),
         )
-        order = ["unusual", "hidden", "constructed", "situation", "elsewhere", "role", "tool", "dull"]
-        return next(map(reproduction, found.sort_values(order, kind="stable")["record"]), "")
+        order = [
+            "hidden",
+            "constructed",
+            "by_hand",
+            "unusual",
+            "situation",
+            "elsewhere",
+            "role",
+            "tool",
+            "dull",
+        ]
+        for best in found.sort_values(order, kind="stable").head(1).to_dict("records"):
+            return (repeat_command if best["by_hand"] else reproduction)(best["record"])
+        return ""
 
     @property
     def guard_command(self) -> str:

@@ -3,8 +3,8 @@ import tempfile
 
 from harness import Result, Trial
 
-# Unless it is asked to, it keeps a server's tools back until the model searches for them.
-OFFERED = {"required": True, "omit_tools_from": ["deferred"]}
+# Unless it is asked to, it keeps a server's tools back until the model searches for them, and asks before each call.
+OFFERED = {"required": True, "omit_tools_from": ["deferred"], "default_tools_approval_mode": "approve"}
 
 
 def run(trial: Trial) -> Result:

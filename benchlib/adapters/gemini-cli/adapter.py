@@ -5,7 +5,7 @@ def run(trial: Trial) -> Result:
     settings = {
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "privacy": {"usageStatisticsEnabled": False},
-        "general": {"enableAutoUpdate": False},
+        "general": {"enableAutoUpdate": False, "maxAttempts": trial.settings["maxAttempts"]},
         "mcpServers": {name: server | {"trust": True} for name, server in trial.mcp_servers().items()},
     }
     trial.configure(".gemini/settings.json", settings)
