@@ -16,7 +16,7 @@ _TROUBLE = _any_of(r"""
     error|exception|fail|invalid|malformed|truncat|incomplete|cut off|cut short|interrupted|unterminated
     missing|required|not valid|could not|couldn't|cannot|unable|not executed|not run|rejected|blocked
     refus|token limit|length limit|output limit|exceeded|empty response|empty stream|empty content
-    timed out|delimited by end-of-file|closed connection|connection was closed
+    timed out|aborted|\berr:|delimited by end-of-file|closed connection|connection was closed
 """)
 # It says that the reply stopped early, or names what stopped it. A parser's complaint does neither.
 _CUT = _any_of(r"""
@@ -65,14 +65,18 @@ def _to_caller(caller: Caller, usual: Caller) -> str | None:
         return caller.error
     if caller.exit_code and caller.exit_code != usual.exit_code:
         return caller.answer
-    return _final(caller) if _new(_TROUBLE, _final(caller), _final(usual)) else None
+    final = _final(caller, usual)
+    return final if _new(_TROUBLE, final, _final(usual, usual)) else None
 
 
-def _final(caller: Caller) -> str:
-    """A command's answer is its last line, unless that is a tool's entry. The rest is a transcript or a log."""
-    if caller.exit_code is None:
-        return caller.answer
+def _final(caller: Caller, usual: Caller) -> str:
+    """A command's answer is its last line, unless that is a tool's entry. The rest is a transcript or a log.
+
+    One that prints nothing but its answer has no transcript, so all that takes the answer's place is the answer.
+    """
     last = caller.answer.rpartition("\n")[2]
+    if caller.exit_code is None or (usual.answer and "\n" not in usual.answer and usual.answer not in caller.answer):
+        return caller.answer
     return "" if "tool execution" in last.lower() else last
 
 
