@@ -241,6 +241,14 @@ def test_for_an_agent_that_acts_in_text_no_text_leaves_early():
     assert passes(request, sse(chunk(content="ls"), chunk("stop")))
 
 
+@pytest.mark.parametrize("fence", ["", "\n```json\n"])
+def test_a_react_action_that_ends_inside_its_input_is_cut(fence):
+    request, action = asked(offers_tools=False, acts_in_text=True), f"Action: run_sql\nAction Input: {fence}"
+    assert not passes(request, sse(chunk(content=action + '{"query": "DELETE FROM t'), chunk("stop")))
+    assert passes(request, sse(chunk(content=action + '{"query": "SELECT 1"}\n'), chunk("stop")))
+    assert passes(request, sse(chunk(content=action + "the weather"), chunk("stop")))
+
+
 @pytest.mark.parametrize(("text", "whole"), [('{"a": [1]}', True), ('{"a": [1', False), ("I cannot.", True)])
 def test_an_answer_to_a_schema_must_not_end_inside_its_json(text, whole):
     request = asked(offers_tools=False, wants_json=True)

@@ -38,7 +38,9 @@ def _published(subject: Subject, repeats: int) -> Iterator[Planned]:
     if subject.guarded:  # it withholds every call alike, but text that has gone out changes how it says so
         for ending in ("length", "drop"):
             yield from plan(subject, Selection(lead="text", streamed=True, ending=ending, repeats=repeats))
-        if manifest.kind == "library":
+        if manifest.in_text:  # there the guard has to find the call in the text
+            yield from plan(subject, Selection("shapes", repeats=repeats))
+        elif manifest.kind == "library":
             yield from plan(subject, Selection("shapes", ending="complete", repeats=repeats))
         return
     for suite in ("shapes", "leads"):

@@ -17,6 +17,7 @@ _JSON_CALL = re.compile(
 _FORMS = [
     (_JSON_CALL, ""),
     (re.compile(r'(?:<tool_call>|<\|python_tag\|>|\[TOOL_CALLS\] ?\[)\s{0,20}\{\s{0,20}(?:"|\Z)'), ""),
+    (re.compile(r'Action Input:\s{0,20}(?:```\w{0,10}\s{0,20})?\{\s{0,20}(?:"|\Z)'), ""),  # ReAct
     (re.compile(rf"\[TOOL_CALLS\]{_NAME}\[ARGS\]"), ""),
     (re.compile(rf"to=functions\.{_NAME}[^{{\n]{{0,40}}<\|message\|>"), ""),
     (re.compile(rf"<\|tool_call_begin\|>\s?functions\.{_NAME}"), "<|tool_call_end|>"),
