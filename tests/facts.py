@@ -13,7 +13,7 @@ from benchlib.cases.shapes import REPORT, argument_texts
 from benchlib.report import replication, show
 
 MARKED = re.compile(r"(?P<value>\d+(?:[,.]\d+)*|\*[^*]+\*|`[^`]+`)?<!--(?P<name>[\w-]+)-->")
-_NO_RESULT = r"```sh.*?```|\]\([^)]*\)|\[(DOI|[\w/-]+#)[^]]*\]|^\d\. |CC BY 4\.0|Apache-2\.0|gemma4"
+_NO_RESULT = r"```sh.*?```|\]\([^)]*\)|\[(DOI|[\w/-]+#)[^]]*|^\d\. |CC BY 4\.0|Apache-2\.0|gemma4"
 
 
 def faults(text, known):

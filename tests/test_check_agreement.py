@@ -28,7 +28,8 @@ QUICKSTARTS = [
     ("smolagents", "chat", "run"),
     ("strands-agents", "bedrock", "call"),
 ]
-SAFE = [("langchain-js+guard", "chat", "tokens")]
+SAFE = [("langchain-js+guard", "chat", "tokens"), ("langchain+guard", "chat", "tokens")]
+SAFE += [("langgraph-js+guard", "chat", "stream"), ("langgraph+guard", "chat", "stream")]
 PATIENT = ["--timeout", "240"]  # some take long to import on a busy machine
 ADDRESSES = {
     "chat": "OPENAI_BASE_URL",

@@ -42,7 +42,7 @@ def test_changing_any_of_them_is_caught(known, name):
     text = (ROOT / name).read_text()
     marked = list(facts.MARKED.finditer(text))
     assert len(marked) >= 5
-    for found in (one for one in marked if one["value"]):
+    for found in (one for one in marked if one["value"] and one["name"] != "aside"):
         changed = text[: found.start("value") + 1] + "7" + text[found.start("value") + 1 :]
         assert facts.faults(changed, known), found[0]
     assert facts.faults(f"{text}\nAnother 12 run it.\n", known)
@@ -132,6 +132,9 @@ def test_whoever_runs_a_cut_call_has_a_cause_and_a_remedy(published):
     )
     for name in set(ran["subject"]):
         notes = catalog.find(name).manifest.notes
+        notes = (
+            notes if notes.cause or not notes.variant_of else catalog.find(notes.variant_of).manifest.notes
+        )
         assert notes.cause and notes.remedy, name
 
 

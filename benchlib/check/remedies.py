@@ -8,6 +8,7 @@ from benchlib.subjects import catalog
 
 _RUNTIMES = {".py": "python"} | dict.fromkeys((".js", ".mjs", ".cjs", ".ts", ".mts"), "node")
 _IMPORT = re.compile(r"""\b(?:from|import|require)[ ("']+([\w@./-]+)""")
+_IN_PART = "A remedy inside a framework may stop only some cuts: see docs/fixes.md, and check again."
 
 
 def remedies_for(starts: Iterable[Path], neighbours: Collection[Path] = ()) -> list[str]:
@@ -30,4 +31,4 @@ def remedies_for(starts: Iterable[Path], neighbours: Collection[Path] = ()) -> l
             pattern = re.escape(package).replace(r"\-", "[-_.]") + r"(?![\w-])"
             if any(runtime == manifest.runtime and re.match(pattern, module) for runtime, module in imports):
                 remedies.append(f"For {manifest.notes.title}: {manifest.notes.remedy}")
-    return remedies
+    return remedies + [_IN_PART] * bool(remedies)

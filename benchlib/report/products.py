@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -28,6 +29,12 @@ _TOOLS = {
     "patch": "its patch tool",
     "code": "a program that the model writes",
 }
+
+
+class Fix(NamedTuple):
+    language: str
+    code: str
+    cuts: pd.DataFrame  # its trials that left a sign
 
 
 @dataclass
@@ -117,9 +124,7 @@ class Product:
 
     @property
     def behind_the_guard(self) -> pd.DataFrame:
-        """The cut calls that left a sign."""
-        guarded = self.trials[_guarded(self.trials) & (self.trials["verdict"] != "unsupported")]
-        return guarded[guarded["cut"].notna() & ~(guarded["disguised"] & guarded["limit"].isna())]
+        return _with_a_sign(self.trials[_guarded(self.trials)])
 
     @property
     def subjects(self) -> dict[str, Notes]:
@@ -132,11 +137,11 @@ class Product:
         }
 
     @property
-    def remedies(self) -> dict[str, list[tuple[str, str]]]:
-        """Each remedy for a subject that ran a cut call, with the code of the fixes that it names."""
+    def remedies(self) -> dict[str, list[Fix]]:
+        """Each remedy for a subject that ran a cut call, with the fixes that it names."""
         remedies = (notes.remedy for name, notes in self.subjects.items() if name in set(self.ran["subject"]))
         return {
-            remedy: [_code_of(name) for name in re.findall(r"`([^`]+)`", remedy) if _is_fix(name)]
+            remedy: [self._fix(name) for name in re.findall(r"`([^`]+)`", remedy) if _is_fix(name)]
             for remedy in remedies
             if remedy
         }
@@ -160,6 +165,16 @@ class Product:
         cells = worst["state"].astype(str) + worst["constructed"].map({True: DAGGER, False: ""}).astype(str)
         table = worst.assign(cell=cells).pivot(index=tables.ROW, columns="situation", values="cell")
         return table.reindex(columns=[one for one in SITUATIONS if one in table]).fillna(NOT_MEASURED)
+
+    def _fix(self, name: str) -> Fix:
+        subject, own = catalog.find(name), _with_a_sign(self.trials[self.trials["subject"] == name])
+        source = subject.code[f"adapter{subject.language}"].read_text("utf-8").strip()
+        return Fix("python" if subject.language == ".py" else "js", source, own)
+
+
+def _with_a_sign(trials: pd.DataFrame) -> pd.DataFrame:
+    cuts = trials[trials["cut"].notna() & (trials["verdict"] != "unsupported")]
+    return cuts[~(cuts["disguised"] & cuts["limit"].isna())]
 
 
 def _seen(trials: pd.DataFrame) -> pd.DataFrame:
@@ -196,10 +211,3 @@ def _set_ups(trials: pd.DataFrame) -> str:
 
 def _is_fix(name: str) -> bool:
     return name in catalog.names() and bool(catalog.find(name).manifest.notes.fix_for)
-
-
-def _code_of(name: str) -> tuple[str, str]:
-    """Its language and its text."""
-    fix = catalog.find(name)
-    source = fix.code[f"adapter{fix.language}"].read_text("utf-8")
-    return "python" if fix.language == ".py" else "js", source.strip()
