@@ -121,7 +121,7 @@ def test_bisect_finds_the_release_skips_the_broken_and_leaves_no_environment(
     # The same records answer another question with nothing installed.
     monkeypatch.setattr(environments, "temporary", None)
     command[3:6] = ["1.1", "--to", "1.4"]
-    assert cli.main([*command, "--out", str(tmp_path / "out")]) == 1
+    assert cli.main([*command, "--suite", "classic", "--out", str(tmp_path / "out")]) == 1
     assert "No cell that was compared differs" in capsys.readouterr().out
 
 
@@ -163,7 +163,7 @@ def test_wrong_usage_is_one_line(arguments, cause, capsys):
     [
         ("ai-sdk --from 7.0.68 --to 7.0.71 --wire chat --ending length-repaired", "7.0.70"),
         ("strands-agents --from 1.54.0 --to 1.55.0 --wire responses --shape file-defaults", "1.55.0"),
-        ("google-adk --from 1.24.1 --to 1.28.0 --wire chat --style run-litellm --ending length", "1.28.0"),
+        ("google-adk --from 1.24.1 --to 1.28.0 --wire chat --style stream-litellm --ending length", "1.27.1"),
     ],
 )
 def test_bisect_finds_the_public_fixes(arguments, release, tmp_path, capsys):
