@@ -3,7 +3,7 @@ READY := .venv/.ready
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) >/dev/null && echo $(tool))))
 PYTHON ?= python3
 
-.PHONY: study test test-field lint publish analysis lab
+.PHONY: study test test-field lint publish history analysis lab
 
 study: $(READY)
 	@$(BIN)/benchlib study $(SUBJECTS)
@@ -26,6 +26,9 @@ lint: $(READY)
 
 publish: $(READY)
 	$(BIN)/python -m benchlib.commands.publish
+
+history: $(READY)
+	$(BIN)/python -m benchlib.commands.history $(SUBJECTS)
 
 analysis: $(READY)
 	$(BIN)/benchlib report
