@@ -4,15 +4,13 @@ import base64
 import csv
 import gzip
 import io
-import os
+import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import nbformat
-from nbconvert.preprocessors import ClearMetadataPreprocessor, ExecutePreprocessor
-
 from benchlib import outputs
+from benchlib.commands import notebook
 from benchlib.commands.bisect import told
 from benchlib.errors import BenchError, one_of
 from benchlib.paths import DATA, NOTEBOOKS
@@ -36,17 +34,14 @@ def publish(names: Sequence[str], folder: Path, work: Path) -> None:
         outputs.write_atomically(folder / f"{stem}.csv", _releases_tried(stem, readings))
 
 
-def redraw(path: Path, timeline: Path) -> None:
-    """Run the notebook in place, leave no trace of the run in it, and save its figure."""
-    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # or a personal kernel named python3 could win
-    notebook = nbformat.read(path, 4)  # type: ignore[no-untyped-call]
-    ExecutePreprocessor(kernel_name="python3", extra_arguments=["--log-level=CRITICAL"]).preprocess(notebook)  # type: ignore[no-untyped-call]
-    keep = {"preserve_nb_metadata_mask": {"kernelspec"}, "preserve_cell_metadata_mask": {"tags"}}
-    ClearMetadataPreprocessor(**keep).preprocess(notebook, {})  # type: ignore[no-untyped-call]
-    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
+def redraw(name: str, timeline: Path, work: Path) -> None:
+    """Run the notebook, and keep its outputs and its figure."""
+    notebook.execute(name, work, f"{name}.ipynb")
+    executed = notebook.for_git(work / f"{name}.ipynb")
+    shown = [one.get("data", {}) for cell in json.loads(executed)["cells"] for one in cell.get("outputs", ())]
     (image,) = (data["image/png"] for data in shown if "image/png" in data)
     outputs.write_atomically(timeline, base64.b64decode(image))
-    outputs.write_atomically(path, f"{nbformat.writes(notebook)}\n".encode())  # type: ignore[no-untyped-call]
+    outputs.write_atomically(NOTEBOOKS / f"{name}.ipynb", executed)
 
 
 def _releases_tried(name: str, readings: Readings) -> bytes:
@@ -65,7 +60,7 @@ def _releases_tried(name: str, readings: Readings) -> bytes:
 
 if __name__ == "__main__":
     try:
-        publish(sys.argv[1:], DATA / "history", DATA.parent / "out/history")
-        redraw(NOTEBOOKS / "09-history.ipynb", DATA / "history/timeline.png")
+        publish(sys.argv[1:], DATA / "history", work := DATA.parent / "out/history")
+        redraw("09-history", DATA / "history/timeline.png", work)
     except (BenchError, OSError) as error:
         sys.exit(f"benchlib: {error}")
