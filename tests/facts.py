@@ -8,8 +8,11 @@ no result.
 import json
 import re
 
+import pandas as pd
+
 import benchlib
 from benchlib.cases.shapes import REPORT, argument_texts
+from benchlib.paths import DATA
 from benchlib.report import replication, show
 
 MARKED = re.compile(r"(?P<value>\d+(?:[,.]\d+)*|\*[^*]+\*|`[^`]+`)?<!--(?P<name>[\w-]+)-->")
@@ -43,6 +46,7 @@ def of(trials, results, fixes):
         | _signs(results)
         | _servers(benchlib.load_servers())
         | _fixes(fixes)
+        | _history(benchlib.load(DATA / "history"))
         | _method(trials)
     )
 
@@ -167,6 +171,29 @@ def _fixes(fixes):
         "guard-ends-recovery": guarded.loc[fixes.exceptions["no longer recovers"], "product"].nunique(),
         "cutoff-guard-ran-none": len(cutoff_guard) > 1000 and not cutoff_guard.query("signed").ran.any(),
         "length-test-misses": {"drop", "mislabel"} <= set(length_test.ending),
+    }
+
+
+def _history(trials):
+    releases = pd.concat(
+        pd.read_csv(path, dtype={"version": str}) for path in (DATA / "history").glob("*.csv")
+    )
+    trials = trials.merge(releases, left_on=["parent", "version"], right_on=["product", "version"])
+
+    def since(product, ending, verdict):
+        """The first release of the run of that verdict which lasts to this day."""
+        own = trials.query(
+            "parent == @product and ending == @ending and shape == 'file' and verdict != 'invalid'"
+        )
+        own = own[own.streamed].sort_values("place")
+        return own[own.place > own.place[own.verdict != verdict].max()].iloc[0]
+
+    came = since("langchain", "length", "ran-cut")
+    return {
+        "history-products": trials.parent.nunique(),
+        "langchain-since": came.version,
+        "langchain-since-year": came.released[:4],
+        "ai-sdk-since": since("ai-sdk", "length-repaired", "not-run").version,
     }
 
 

@@ -60,6 +60,8 @@ def test_the_full_study_sweeps_only_where_a_named_cut_ran(rig, tmp_path):
             for call in choice["message"].get("tool_calls", ()):
                 if choice["finish_reason"] == "content_filter":
                     call["function"]["arguments"] += "}"
+            if choice["finish_reason"] == "length":
+                return "Refused."
             return finish(trial, choice)
     """
     folder = rig(lenient)
@@ -67,7 +69,7 @@ def test_the_full_study_sweeps_only_where_a_named_cut_ran(rig, tmp_path):
     manifest.write_text(manifest.read_text() + 'shapes = ["options"]\n')
     trials = measure_into(tmp_path / "out", folder, "full", jobs=1)
     swept = trials[trials["suite"] == "sweep"]
-    assert swept["ending"].nunique() == 1 and {"ran-cut", "not-run"} <= set(swept["verdict"])
+    assert set(swept["ending"]) == {"filter"} and {"ran-cut", "not-run"} <= set(swept["verdict"])
 
     careful = [replace(one, executions=[]) if not one.case.whole else one for one in trials["record"]]
     assert "sweep" not in {trial.suite for trial in plan_study(catalog.find(folder), "full", known=careful)}
