@@ -56,7 +56,7 @@ FIELDS = {
     "sent": "the fingerprint of the first reply, to compare with the one that is rebuilt from the case",
     "refusals": "each request that the server turned away, with its status",
     "side_requests": "requests for titles, model lists or token counts",
-    "offers": "the tools that a user's agent offered; only when surveying it",
+    "offers": "the tools that the agent offered; only when surveying it",
     "offers.name": "the tool's name",
     "offers.description": "its description",
     "offers.schema": "the JSON Schema of its parameters",
