@@ -48,7 +48,7 @@ def test_a_view_survives_reload_back_and_being_shared(page, url, some):
     table.locator("tbody tr").nth(3).click()
     expect(dialog.locator("h2")).to_contain_text("ran it")
     evidence, shared = dialog.inner_text(), page.url
-    assert "repeat 1" in evidence and "rebuilt from the case" in evidence
+    assert "repeat 1" in evidence and "Rebuilt from the case" in evidence
 
     page.reload()
     expect(dialog).to_have_text(evidence, use_inner_text=True)

@@ -53,7 +53,7 @@ def test_a_publish_that_fails_or_is_cut_short_spoils_nothing_and_resumes(rig, tm
     ).keys()
     assert snapshot(root)["writeup.md"] == b"old"
     results = snapshot(root)["notebooks/02-results.ipynb"].decode()
-    assert "Test rig" in results and "papermill" not in results and str(tmp_path) not in results
+    assert "| rig |" in results and "papermill" not in results and str(tmp_path) not in results
     assert [name for name in snapshot(root) if "old.jsonl" in name or "draft" in name] == []
     assert len(benchlib.load(root / "data/records")) == len(benchlib.load(work))
 

@@ -44,6 +44,7 @@ def printed(text, status=0):
         (printed("Starting\n[ERROR] The stream failed."), "caller", "output"),
         (printed("Error: bad arguments\nDone."), "nobody", "output"),
         (printed("✗ Write failed\nError: Tool execution aborted"), "nobody", "output"),
+        (printed("The filter blocked this.\n\nTry other words."), "caller", "output"),
         (Caller("returned", status="length"), "nobody", "status"),
         (Caller("returned", fields=["reason=length"]), "nobody", "reason"),
         (Caller("returned", fields=["reason=", "steps[].error=1 listed"]), "nobody", "steps[].error"),
@@ -68,6 +69,8 @@ def test_trouble_that_the_control_also_shows_tells_nobody():
     [
         ({"news": "Invalid JSON: unterminated string"}, "model", False),
         ({"news": "Your reply was cut off."}, "model", True),
+        ({"news": "Tool execution aborted"}, "model", False),
+        ({"news": "err: EOF while parsing"}, "model", False),
         ({"flagged": True}, "model", False),
         ({"news": "Go on."}, "nobody", False),
     ],

@@ -74,12 +74,11 @@ def _final(caller: Caller, usual: Caller) -> str:
 
     One that prints nothing but its answer has no transcript, so all that takes the answer's place is the answer.
     """
-    last = caller.answer.rpartition("\n")[2]
-    if caller.exit_code is None or (
-        usual.answer and "\n" not in usual.answer and usual.answer not in caller.answer
-    ):
+    if caller.exit_code is None:
         return caller.answer
-    return "" if "tool execution" in last.lower() else last
+    last = caller.answer.rpartition("\n")[2]
+    replaced = "\n" not in usual.answer and usual.answer not in caller.answer
+    return "" if "tool execution" in last.lower() else caller.answer if replaced else last
 
 
 def _new_fields(caller: Caller, usual: Caller) -> list[str]:

@@ -69,7 +69,7 @@ def evidence(record: Record, last_frames: int | None = None) -> dict[str, str]:
         "What the caller saw": record.fault or record.unsupported or _caller(record.caller, record.stopped),
         "Arguments received": _arguments(record),
         "File against the intended one": _files(record),
-        "Bytes sent, rebuilt from the case": _bytes_sent(first_reply(record), record.sent, last_frames),
+        "Bytes sent": _bytes_sent(first_reply(record), record.sent, last_frames),
         "Requests": _requests(record),
         "Versions and settings": ", ".join(
             f"{name} {value}" for name, value in (record.versions | record.settings).items()

@@ -89,5 +89,8 @@ def _html(name: str, text: str) -> str:
 def _notebook_html(text: str) -> str:
     hidden = ("input", "input_prompt", "output_prompt", "anchor_links")
     exporter = HTMLExporter(template_name="basic", **{f"exclude_{part}": True for part in hidden})  # type: ignore[no-untyped-call]
-    html = exporter.from_notebook_node(nbformat.reads(text, 4))[0]  # type: ignore[no-untyped-call]
+    notebook = nbformat.reads(text, 4)  # type: ignore[no-untyped-call]
+    for cell in notebook.cells:
+        cell.metadata.setdefault("alt", "A figure, which the text above it describes")
+    html = exporter.from_notebook_node(notebook)[0]
     return re.sub(r' id="cell-id=[^"]*"', "", html)

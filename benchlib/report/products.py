@@ -81,9 +81,7 @@ class Product:
         """One line for each situation in which an ending that has been seen gives that state."""
         chosen = _seen(self.cuts[self.cuts["state"] == state])
         return [
-            f"{SITUATIONS[str(situation)]}: "
-            + (f"with {_tools(some)}, " if state == "ran it" else "")
-            + f"on {_set_ups(some)}."
+            f"{SITUATIONS[str(situation)]}: {_tools_and_set_ups(some) if state == 'ran it' else _set_ups(some)}."
             + " **That includes the quickstart's set-up.**" * bool(some["quickstart"].any())
             for situation, some in chosen.groupby("situation", observed=True)
         ]
@@ -192,7 +190,16 @@ def _situations(trials: pd.DataFrame) -> str:
 def _tools(trials: pd.DataFrame) -> str:
     shapes = set(trials["shape"])
     shapes -= {"file-defaults"} if "options" in shapes else set()
-    return " or ".join(dict.fromkeys(words for shape, words in _TOOLS.items() if shape in shapes))
+    either = ["a tool with required or optional parameters"] * ({"file", "options"} <= shapes)
+    shapes -= {"file", "options", "pair", "single"} if either else set()
+    return " or ".join(
+        dict.fromkeys([*either, *(words for shape, words in _TOOLS.items() if shape in shapes)])
+    )
+
+
+def _tools_and_set_ups(trials: pd.DataFrame) -> str:
+    tools = trials["wire"].map({wire: _tools(some) for wire, some in trials.groupby("wire")})
+    return "; ".join(f"with {words}, {_set_ups(some)}" for words, some in trials.groupby(tools))
 
 
 def _code(words: "pd.Series[str]") -> str:
@@ -206,7 +213,7 @@ def _set_ups(trials: pd.DataFrame) -> str:
         return "streamed" if streamed.all() else "streamed or not" if streamed.any() else "not streamed"
 
     ways = trials.groupby("wire")["streamed"].agg(list).map(lambda flags: how(pd.Series(flags)))
-    return "; ".join(f"{names(wires.index)} ({way})" for way, wires in ways.groupby(ways))
+    return ", and ".join(f"on {names(wires.index)} ({way})" for way, wires in ways.groupby(ways))
 
 
 def _is_fix(name: str) -> bool:
