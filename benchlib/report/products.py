@@ -69,7 +69,7 @@ class Product:
         elif len(ran):
             ways = ["under an ending that we constructed"] * bool((ran["situation"] != "count only").any())
             ways += ["when the server hides the cut"] * bool((ran["situation"] == "count only").any())
-            found = f"**runs a cut call** only {listed(ways)}"
+            found = f"**runs a cut call** only {', or '.join(ways)}"
         elif broke or cuts.empty:
             return f"**no verdict**: {broke or 'no cut call was tried'}"
         else:
@@ -199,7 +199,7 @@ def _tools(trials: pd.DataFrame) -> str:
 
 def _tools_and_set_ups(trials: pd.DataFrame) -> str:
     tools = trials["wire"].map({wire: _tools(some) for wire, some in trials.groupby("wire")})
-    return "; ".join(f"with {words}, {_set_ups(some)}" for words, some in trials.groupby(tools))
+    return "; ".join(f"for {words}, {_set_ups(some)}" for words, some in trials.groupby(tools))
 
 
 def _code(words: "pd.Series[str]") -> str:
