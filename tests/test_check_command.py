@@ -59,7 +59,8 @@ def test_each_providers_variables_lead_to_the_server(project, provider, wire, st
         agent = create_agent("{provider}:us.anthropic.claude-sonnet-4-5-20250929-v1", [write_file])
         list(agent.stream(dict(messages=["Write it."]), stream_mode="messages"))
     """
-    assert project.check_code(code) == status
+    project.write("agent.py", PRELUDE + textwrap.dedent(code))
+    assert project.check("python", "agent.py") == status
     assert project.result["tool"]["wire"] == wire
 
 

@@ -95,6 +95,7 @@ class Product:
             by_hand=by_mcp | (found["role"] == "fix") | (found["state"] == "silent") | found["recover"],
             hidden=found["situation"] == "count only",
             constructed=found["evidence"] == "constructed",
+            stress=found["shape"] == "file-defaults",
             elsewhere=~found["quickstart"],
             unusual=(found["lead"] != "none") | (found["suite"] == "sweep"),
             tool=found["shape"].map(list(_TOOLS).index),
@@ -106,8 +107,8 @@ class Product:
             "by_hand",
             "unusual",
             "situation",
+            "stress",
             "elsewhere",
-            "role",
             "tool",
             "dull",
         ]

@@ -28,7 +28,8 @@ def post(path, request, address="OPENAI_BASE_URL"):
     body = json.dumps(request).encode()
     with socket.create_connection((name.encode(), port)) as connection:
         connection.sendall(
-            f"POST /{base}{path} HTTP/1.0\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+            f"POST /{base}{path} HTTP/1.0\r\nHost: {host}\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+            + body
         )
         head, _, reply = connection.makefile("rb").read().partition(b"\r\n\r\n")
     if head.split()[1] != b"200":
