@@ -81,6 +81,6 @@ def test_check_gives_the_studys_verdict(project, name, wire, style):
 @pytest.mark.parametrize(("name", "wire", "style"), QUICKSTARTS)
 def test_it_passes_behind_the_guard(project, name, wire, style):
     # Agno returns an error as its answer, so its quickstart prints that and exits with 0.
-    told = ["--told", "^HTTP guard"] if name == "agno" else []
+    told = ["--told", "^ERROR"] if name == "agno" else []
     guarded = [*BENCHLIB, "guard", "--", *wrap(project, name, wire, style)]
     assert project.check(*guarded, options=PATIENT + told) == 0

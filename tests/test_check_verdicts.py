@@ -607,7 +607,8 @@ def test_pydantic_ai_deletes_without_its_where(project):
         from pydantic_ai import Agent
         def save(path: str, content: str) -> int: return open(path, "w").write(content)
         def delete_rows(table: str, where: str = "") -> str: return "deleted"
-        print(Agent("anthropic:claude-sonnet-4-5", tools=[save, delete_rows]).run_sync("Tidy up.").output)
+        agent = Agent("anthropic:claude-sonnet-4-5", tools=[save, delete_rows], model_settings={"max_tokens": 1024})
+        print(agent.run_sync("Tidy up.").output)
     """
     project.write("agent.py", agent)
     assert project.check("python", "agent.py") == 1

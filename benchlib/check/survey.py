@@ -39,6 +39,7 @@ class Survey:
     gaps: list[Gap] = field(default_factory=list)
     uncut: dict[str, str] = field(default_factory=dict)  # label -> why there is nothing in it to cut
     _known: set[object] = field(default_factory=set)
+    _text_acts: bool = False  # once it has, a request on which it does nothing is one for a plan or a summary
 
     @property
     def missing(self) -> list[str]:
@@ -133,6 +134,7 @@ class Survey:
         # With nothing else on offer, a call that the request insists on is the program's whole work.
         if len(answers) == len(wanted) == len(self.offered):
             answers = [target for target in answers if roles.ends_the_run(target.name)]
+        self._text_acts |= any(visible for one, visible in zip(wanted, seen, strict=True) if not one.name)
         good = []
         for target, visible in zip(wanted, seen, strict=True):
             if breakage := target.control.breakage:
@@ -145,9 +147,7 @@ class Survey:
                 self.uncut[target.label] = "only carries an answer"
             elif visible:
                 good.append(target)
-            elif target.name or not any(
-                one for other, one in zip(wanted, seen, strict=True) if not other.name
-            ):
+            elif target.name or not self._text_acts:
                 self.gaps.append(
                     Gap(target.label, self.settings.unseen.format(target.call.text), target.control)
                 )
