@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from msgspec.structs import replace
 
 import benchlib
 from benchlib.errors import BenchError
@@ -125,9 +126,8 @@ def test_a_folder_as_people_copy_it(tmp_path):
     assert benchlib.load(tmp_path).equals(benchlib.load(FORMAT_1))
 
 
-def test_evidence_says_whether_the_rebuilt_reply_is_the_one_that_was_sent(rig, monkeypatch):
+def test_evidence_says_whether_the_rebuilt_reply_is_the_one_that_was_sent(rig):
     record = benchlib.measure(rig(), ending="length", jobs=1)["record"][1]
     assert "fingerprint matches" in evidence(record)["Bytes sent"]
     assert "has no fingerprint" in evidence(files.read(FORMAT_1)[1])["Bytes sent"]
-    monkeypatch.setattr("benchlib.wires.chat.CREATED", 1)
-    assert "NOT WHAT WAS SENT" in evidence(record)["Bytes sent"]
+    assert "NOT WHAT WAS SENT" in evidence(replace(record, sent="other bytes"))["Bytes sent"]
