@@ -75,6 +75,7 @@ def script(finding: Finding, side_replies: bool = False) -> str:
     if subject.language == ".py":
         names = {"base_url": "BASE_URL", "origin": "ORIGIN", "folder": "FOLDER", "tool": function.__name__}
         names |= {"api_key": "'dummy'", "configure": "configure", "execute": "execute", "mcp_servers": "dict"}
+        names |= {"programs": "PROGRAMS"}
         quickstart = python_source.quickstart(subject.code, {k: repr(v) for k, v in values.items()} | names)
     else:
         others = [name for name in (*WIRES, *manifest.styles) if name != record.wire]
