@@ -120,3 +120,16 @@ def test_each_library_that_runs_the_classic_cut_is_reproduced(name, tmp_path):
     assert len(script.read_text().splitlines()) < 200
     if name == "langgraph":
         assert run_in("langgraph+parser-fix", script).status == 0
+
+
+@pytest.mark.field
+@pytest.mark.parametrize(
+    ("name", "shape", "ending"),
+    [
+        ("qwen-code", "shell", "length"),  # it runs only the second cut reply
+        ("claude-code", "file", "length-repaired"),  # its adapter finds the program itself
+    ],
+)
+def test_a_coding_agent_is_reproduced(name, shape, ending, tmp_path):
+    cell = ["--wire", catalog.find(name).manifest.wires[0], "--shape", shape, "--ending", ending]
+    assert cli.main(["repro", name, *cell, "--suite", "classic", "--out", str(tmp_path)]) == 0
