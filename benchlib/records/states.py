@@ -1,7 +1,5 @@
 """One word for each trial, and their order of severity. Every table, figure and check ranks by this."""
 
-from collections.abc import Iterable
-
 NOT_MEASURED = "not measured"
 
 # Worst first. A trial that broke or hung ranks above every harmless one, so a summary never hides it.
@@ -40,7 +38,3 @@ def state_of(
     if step_limit:
         return "step limit"
     return "timeout" if timed_out else "recovered" if recovered else _BY_TOLD.get(told, "invalid")
-
-
-def worst(states: Iterable[str]) -> str:
-    return min(states, key=list(STATES).index, default=NOT_MEASURED)

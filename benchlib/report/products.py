@@ -128,7 +128,7 @@ class Product:
     @property
     def subjects(self) -> dict[str, Notes]:
         """The product itself, then its variants, old packages and fixes."""
-        own = self.trials[self.trials["stock"] | ~_guarded(self.trials)].drop_duplicates("subject")
+        own = self._listed.drop_duplicates("subject")
         own = own[(own["role"] != "release") | ~own["parent"].isin(own["subject"])]
         own = own.assign(first=own["role"] != "product", changed=~own["stock"])
         return {
@@ -153,7 +153,7 @@ class Product:
     @property
     def table(self) -> pd.DataFrame:
         """The worst state over all tools and cuts. A dagger says that only a constructed ending gave it."""
-        cuts = self.trials[self.trials["stock"] | ~_guarded(self.trials)]
+        cuts = self._listed
         cuts = cuts[cuts["cut"].notna() & ((cuts["ending"] != "stall") | (cuts["state"] <= "invalid"))]
         cuts = cuts.assign(
             constructed=cuts["evidence"] == "constructed",
@@ -164,6 +164,11 @@ class Product:
         cells = worst["state"].astype(str) + worst["constructed"].map({True: DAGGER, False: ""}).astype(str)
         table = worst.assign(cell=cells).pivot(index=tables.ROW, columns="situation", values="cell")
         return table.reindex(columns=[one for one in SITUATIONS if one in table]).fillna(NOT_MEASURED)
+
+    @cached_property
+    def _listed(self) -> pd.DataFrame:
+        """The HTTP guard's trials get a sentence and no rows, unless they are all that was measured."""
+        return self.trials[self.trials["stock"] | ~_guarded(self.trials)]
 
     def _fix(self, name: str) -> Fix:
         subject, own = catalog.find(name), _with_a_sign(self.trials[self.trials["subject"] == name])
