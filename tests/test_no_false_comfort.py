@@ -96,7 +96,9 @@ def test_a_tool_that_starts_late_is_waited_for_and_charged_to_its_own_trial(care
 
 
 JAVASCRIPT = """
+import { createServer } from "node:net";
 import { helper } from "./helper.mjs";
+const silent = createServer().listen(0, "127.0.0.1");
 export async function run(trial) {
   const body = JSON.stringify({ messages: [], tools: [{ function: { name: trial.tool.name } }] });
   const headers = { key: trial.apiKey };
@@ -114,6 +116,7 @@ export async function run(trial) {
     [
         ("setTimeout(act, 400)", "ran-cut"),
         ("setTimeout(act, 400).unref()", "ran-cut"),
+        ("fetch(`http://127.0.0.1:${silent.address().port}`).then(act)", "invalid"),
         ("try { helper() } catch (cause) { throw new Error('wrapped', { cause }) }", "invalid"),
         ("return { hints: 7 }", "invalid"),
     ],
@@ -126,7 +129,10 @@ def test_in_javascript(rig, act, verdict):
     (folder / "package-lock.json").write_text('{"lockfileVersion": 3, "packages": {"": {}}}')
     manifest = (folder / "manifest.toml").read_text().replace('"python"', '"node"\nnode = 18')
     (folder / "manifest.toml").write_text(manifest + 'include = ["helper.mjs"]')
-    assert list(benchlib.measure(folder, ending="length", jobs=1)["verdict"]) == ["ran-whole", verdict]
+    trials = benchlib.measure(folder, ending="length", jobs=1, time_limit=3 if "silent" in act else 30)
+    assert list(trials["verdict"]) == ["ran-whole", verdict]
+    if "silent" in act:
+        assert trials["reason"][1].endswith("still going at the time limit: a request by fetch")
 
 
 def test_a_service_that_never_ends_is_watched_as_long_as_in_the_control(careless):
