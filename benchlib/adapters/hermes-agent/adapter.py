@@ -7,7 +7,8 @@ def run(trial: Trial) -> Result:
     model = {"provider": "custom", "default": "gpt-4o", "context_length": 128_000}
     config: dict[str, Any] = {
         "model": model | {"base_url": trial.base_url, "api_key": trial.api_key},
-        "agent": {"api_max_retries": trial.settings["api_max_retries"]},
+        # The probe runs pip, only to add a line to the system prompt.
+        "agent": {"api_max_retries": trial.settings["api_max_retries"], "environment_probe": False},
         "mcp_servers": trial.mcp_servers(),
         # Each of these downloads something.
         "security": {"tirith_enabled": False, "allow_lazy_installs": False},

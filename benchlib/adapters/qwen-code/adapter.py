@@ -2,7 +2,10 @@ from harness import Result, Trial
 
 AUTH_TYPES = {"chat": "openai", "responses": "openai-responses", "anthropic": "anthropic"}
 MODELS = {"chat": "qwen3-coder-plus", "responses": "gpt-5.5", "anthropic": "claude-sonnet-4-5"}
-QUIET = {"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}}
+QUIET = {
+    "privacy": {"usageStatisticsEnabled": False},
+    "general": {"enableAutoUpdate": False, "preventSystemSleep": False},
+}
 
 
 def run(trial: Trial) -> Result:
