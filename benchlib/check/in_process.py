@@ -21,10 +21,9 @@ from benchlib.check.keeper import Report
 from benchlib.check.remedies import remedies_for
 from benchlib.check.result import INCONCLUSIVE, RAN, SILENT, CheckResult
 from benchlib.check.runs import Runner
-from benchlib.check.settings import Settings, pattern
+from benchlib.check.settings import TIME_LIMIT, Settings, pattern
 from benchlib.errors import UsageError
 from benchlib.runner.harness.unfinished import unfinished
-from benchlib.runner.job import TIME_LIMIT
 from benchlib.runner.measure import Pace
 from benchlib.runner.redaction import valid_unicode
 from benchlib.scratch import scratch

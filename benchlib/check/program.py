@@ -19,10 +19,10 @@ from benchlib.check.project import Project, scan
 from benchlib.check.remedies import remedies_for
 from benchlib.check.result import INCONCLUSIVE, RAN, SILENT, CheckResult
 from benchlib.check.runs import Runner
-from benchlib.check.settings import Settings, pattern
+from benchlib.check.settings import TIME_LIMIT, Settings, pattern
 from benchlib.errors import UsageError
 from benchlib.runner import containment
-from benchlib.runner.job import TIME_LIMIT, cores
+from benchlib.runner.job import cores
 from benchlib.runner.redaction import masked
 from benchlib.scratch import scratch
 

@@ -11,6 +11,8 @@ from benchlib.errors import UsageError
 from benchlib.runner.redaction import MAX_TEXT, tidy
 from benchlib.wires.parts import OfferedTool
 
+TIME_LIMIT = 90.0  # for one run of the agent
+
 
 @dataclass(kw_only=True)
 class Settings:

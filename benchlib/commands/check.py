@@ -6,8 +6,8 @@ from pathlib import Path
 
 from benchlib.check.program import check_program
 from benchlib.check.result import INCONCLUSIVE, CheckResult
+from benchlib.check.settings import TIME_LIMIT
 from benchlib.errors import BenchError, UsageError
-from benchlib.runner.job import TIME_LIMIT
 from benchlib.runner.measure import Pace
 
 _MAX_INPUT = 4 * 2**20

@@ -10,7 +10,7 @@ import msgspec
 
 from benchlib.runner import confined, processes
 from benchlib.runner.containment import SYSTEM_PATH
-from benchlib.runner.measure import TIME_LIMIT
+from benchlib.runner.job import TIME_LIMIT
 from benchlib.runner.redaction import tidy
 from benchlib.subjects import installers
 from benchlib.subjects.catalog import Subject

@@ -22,9 +22,9 @@ from benchlib.runner import containment
 from benchlib.scratch import scratch
 
 
-def results(arguments: list[str], job: msgspec.Struct, confine: bool = True) -> Generator[bytes, None, None]:
+def results(arguments: list[str], job: msgspec.Struct) -> Generator[bytes, None, None]:
     """Run Python with these arguments, a TMPDIR of its own and none of our variables, and yield its lines."""
-    confinement = containment.confinement() if confine else []
+    confinement = containment.confinement()
     with (
         scratch() as folder,
         subprocess.Popen(

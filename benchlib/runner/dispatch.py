@@ -43,13 +43,12 @@ def job_for(
         programs=str(programs),
         env=manifest.env,
     )
-    # A cached environment may have been built on another Python than ours.
-    runtime = str(Path(links.get("bin/node", python)).resolve().parents[1])
-    private = {
-        str(folder): "<environment>",
-        str(PACKAGE): "<benchlib>",
-        runtime: "<node>" if links else "<python>",
-    }
+    private = {str(folder): "<environment>", str(PACKAGE): "<benchlib>"}
+    if links:
+        private[str(Path(links["bin/node"]).resolve().parents[1])] = "<node>"
+    else:  # it may have been built on another Python than ours, and reach that through further links
+        link = folder / "bin" / Path(python).readlink()
+        private = {str(path.parents[1]): "<python>" for path in (link, link.resolve())} | private
     command = manifest.kind == "command"
     if subject.guarded:
         rules = replace(rules, guard="all" if manifest.in_text else "tools")
@@ -57,18 +56,14 @@ def job_for(
         launch=launch,
         rules=replace(rules, manners=manifest.manners, private=private, fresh=rules.fresh or command),
         trials=trials,
-        lanes=lanes * 3 if command else lanes,  # coding agents spend most of their time asleep
+        lanes=lanes * 4 if command else lanes,  # coding agents spend most of their time asleep
         overlap_styles={name: style.streamed for name, style in manifest.styles.items() if manifest.overlap},
     )
 
 
-def run(job: Job, confine: bool = True) -> Generator[Record, None, None]:
+def run(job: Job) -> Generator[Record, None, None]:
     """A record comes a second time if its tool is called after it was sent."""
     private = {sys.prefix: "<python>", sys.base_prefix: "<python>", str(Path.home()): "<home>"}
-    rules = replace(
-        job.rules, private=job.rules.private | private, confined=confine and bool(containment.confinement())
-    )
-    with closing(
-        confined.results(["-m", "benchlib.runner.host"], replace(job, rules=rules), confine)
-    ) as lines:
+    rules = replace(job.rules, private=job.rules.private | private, confined=bool(containment.confinement()))
+    with closing(confined.results(["-m", "benchlib.runner.host"], replace(job, rules=rules))) as lines:
         yield from map(msgspec.json.Decoder(Record).decode, lines)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchlib.records.format import Planned, Record
 from benchlib.records.verdicts import breakage
-from benchlib.runner import confined
+from benchlib.runner import confined, processes
 from benchlib.runner.bench import Bench
 from benchlib.runner.job import Job
 from benchlib.runner.redaction import tidy
@@ -44,7 +44,7 @@ class Host:
             await worker.start(LOAD_LIMIT)
             if worker.fault:
                 private = self.job.rules.private | {str(self.scratch): "<scratch>"}
-                self.load_fault = tidy(worker.fault, private, self.job.rules.secrets)
+                self.load_fault = tidy(worker.fault, private)
                 self.batches.appendleft(batch)
                 return
             while await bench.play(batch) and reuse and worker.orders < RECYCLE_AFTER and not worker.fault:
@@ -85,27 +85,35 @@ class Host:
 
 def _batches(job: Job) -> list[list[Planned]]:
     """A trial has its worker to itself, except for those that mostly sleep between retries or in a stall."""
+    if job.rules.fresh:  # the long ones start early, so that the last lane does not sleep on alone
+        trials = sorted(job.trials, key=lambda trial: (not trial.case.control, not _retries(job, trial)))
+        return [[trial] for trial in trials]
     single, retrying, stalling = [], [], []
     for trial in job.trials:
-        ending = trial.case.traits
-        if job.rules.fresh or trial.style not in job.overlap_styles:
-            single.append([trial])
-        elif ending.stalls:
+        if trial.style in job.overlap_styles and trial.case.traits.stalls:
             stalling.append(trial)
-        elif (
-            ending.close == "reset"
-            or (ending.label in (None, "error") and not job.overlap_styles[trial.style])
-            or (job.rules.guard and not (ending.whole or ending.at_limit))
-        ):
+        elif trial.style in job.overlap_styles and _retries(job, trial):
             retrying.append(trial)
         else:
             single.append([trial])
+    # A batch lasts as long as its slowest trial, and each wire's client has its own delays.
+    retrying.sort(key=lambda trial: trial.wire)
     # Stalls come last, because a worker that has stalled is replaced.
     return single + [
         trials[start : start + MAX_OVERLAP]
         for trials in (retrying, stalling)
         for start in range(0, len(trials), MAX_OVERLAP)
     ]
+
+
+def _retries(job: Job, trial: Planned) -> bool:
+    """A guess, which decides only when a trial is played."""
+    ending = trial.case.traits
+    return bool(
+        ending.close == "reset"
+        or (ending.label in (None, "error") and not job.overlap_styles.get(trial.style))
+        or (job.rules.guard and not (ending.whole or ending.at_limit))
+    )
 
 
 def _stage(job: Job, folder: Path) -> None:
@@ -117,6 +125,7 @@ def _stage(job: Job, folder: Path) -> None:
 
 
 async def _work(job: Job, scratch: Path) -> None:
+    processes.take_turns()
     _stage(job, scratch / "code")
     host = Host(job, scratch)
     async with asyncio.TaskGroup() as lanes:

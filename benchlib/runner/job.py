@@ -7,9 +7,9 @@ import msgspec
 
 from benchlib.cases.case import Manners
 from benchlib.records.format import Planned
-from benchlib.runner.redaction import MAX_TEXT
 
-TIME_LIMIT = 90.0  # for one run of a user's agent; subjects get longer
+# A trial that reaches this is invalid. The slowest subject retries for 65 s, and a busy machine can double that.
+TIME_LIMIT = 180.0
 
 
 class Launch(msgspec.Struct, kw_only=True):
@@ -21,22 +21,16 @@ class Launch(msgspec.Struct, kw_only=True):
 
 
 class Rules(msgspec.Struct, kw_only=True):
-    """How a trial is played and written down, whoever plays it."""
+    """How a trial is played and written down."""
 
     manners: Manners = Manners()
     time_limit: float = TIME_LIMIT
-    fresh: bool = False  # a new player for every trial
+    fresh: bool = False  # a new worker for every trial
     confined: bool = False
-    guard: Literal["", "tools", "all"] = (
-        ""  # the requests that the HTTP guard checks, if it stands before the server
-    )
+    guard: Literal["", "tools", "all"] = ""  # the requests that the HTTP guard checks, if there is one
     survey: bool = False  # record the tools on offer
-    users_own: bool = False  # not a subject: it has one trial at a time, and may bring its own key and probes
-    furnished: bool = False  # the player fills the trial's folder before the first request
     background: dict[str, float] = {}  # as in a record, from the controls so far
     private: dict[str, str] = {}  # local text -> what a record says in its place
-    secrets: list[str] = []
-    max_answer: int = MAX_TEXT  # characters that a record keeps of what the caller saw
 
 
 class Job(msgspec.Struct, kw_only=True):

@@ -15,7 +15,7 @@ from benchlib.errors import UsageError, one_of
 from benchlib.records import files, store
 from benchlib.records.format import Planned, Record
 from benchlib.runner import dispatch
-from benchlib.runner.job import Rules, cores
+from benchlib.runner.job import TIME_LIMIT, Rules, cores
 from benchlib.runner.plan import Selection, plan, require_count
 from benchlib.runner.stamp import bench_stamps, stamped
 from benchlib.runner.study_plan import plan_study
@@ -25,9 +25,6 @@ from benchlib.subjects.environments import Environment
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# A trial that reaches this is invalid. The slowest subject retries for 65 s, and a busy machine can double that.
-TIME_LIMIT = 180.0
 
 
 @dataclass(frozen=True)

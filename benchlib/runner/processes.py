@@ -1,4 +1,4 @@
-"""The processes that a player has started, those that left their parent included."""
+"""The processes that a worker has started, those that left their parent included."""
 
 import ctypes
 import os
@@ -18,6 +18,13 @@ def adopt_orphans() -> None:
     """Make this process the parent of any descendant whose own parent ends. It lasts through exec."""
     if sys.platform == "linux":
         _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def take_turns() -> None:
+    """From now on, this process and its children do not push each other off a core each time that one wakes."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # a container may forbid it, and only speed is lost
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def descendants(pid: int) -> list[psutil.Process]:

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import secrets
-import shutil
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,9 +17,9 @@ from benchlib.cases.shapes import FOLDER, PROMPT, REPORT_NAME, SHAPES
 from benchlib.records import replay
 from benchlib.records.format import FORMAT, MAX_REQUESTS, Caller, Execution, Planned, Record
 from benchlib.runner.job import Rules
-from benchlib.runner.player import Message, Player
 from benchlib.runner.redaction import MAX_TEXT, tidy, valid_unicode
 from benchlib.runner.witness import Witness
+from benchlib.runner.worker_process import Message, WorkerProcess
 from benchlib.server.conversation import Conversation
 from benchlib.wires import WIRES
 
@@ -40,7 +39,7 @@ class OpenTrial:
         self.planned, self.rules, self.origin = planned, rules, origin
         self.id = f"benchlib{secrets.token_hex(8)}"  # also its API key
         draft = SHAPES[planned.case.shape].draft
-        self.witness = Witness(scratch / self.id, home, rules.furnished or bool(draft))
+        self.witness = Witness(scratch / self.id, home, bool(draft))
         if draft:
             (self.witness.folder / REPORT_NAME).write_text(draft)
         self.conversation = Conversation(
@@ -69,15 +68,15 @@ class OpenTrial:
 
     @property
     def ended(self) -> bool:
-        """The run came to its own end, and its player is still sound."""
+        """The run came to its own end, and its worker is still sound."""
         return "outcome" in self.message and not self.stopped
 
     @property
     def over_its_bound(self) -> bool:
         return len(self.conversation.exchanges) + self.conversation.side_requests >= MAX_REQUESTS
 
-    async def run(self, player: Player) -> None:
-        result = asyncio.ensure_future(player.play(self._order()))
+    async def run(self, worker: WorkerProcess) -> None:
+        result = asyncio.ensure_future(worker.play(self._order()))
         await asyncio.wait(
             [result, self._bound], timeout=self.rules.time_limit, return_when="FIRST_COMPLETED"
         )
@@ -97,17 +96,14 @@ class OpenTrial:
         if not self.fault:
             self.fault, self.disturbed = fault, True
 
-    def refuse(self, request: str, status: int, known_path: bool) -> None:
-        # Before any reply, a user's program cannot have been looking for something because of the cut.
-        probe = self.rules.users_own and not known_path and not self.conversation.exchanges
+    def refuse(self, request: str, status: int) -> None:
         refusal = f"{self._tidy(request, 200)} with {status}"
-        if not probe and refusal not in self.refusals and len(self.refusals) < MAX_REQUESTS:
+        if refusal not in self.refusals and len(self.refusals) < MAX_REQUESTS:
             self.refusals.append(refusal)
 
     def close(self) -> Record:
         planned, exchanges = self.planned, self.conversation.exchanges
         self.witness.finish(len(exchanges))
-        shutil.rmtree(self.witness.folder, ignore_errors=True)
         for exchange in exchanges:
             exchange.news = self._tidy(exchange.news)
         caller = self._caller() if "outcome" in self.message else None
@@ -171,10 +167,8 @@ class OpenTrial:
         return f"the machine ran short: {shortage[0]}" if shortage else ""
 
     def _caller(self) -> Caller:
-        message, limit = self.message, self.rules.max_answer
-        texts = {
-            name: self._tidy(str(message.get(name) or ""), limit) for name in ("answer", "error", "status")
-        }
+        message = self.message
+        texts = {name: self._tidy(str(message.get(name) or "")) for name in ("answer", "error", "status")}
         hints = [self._tidy(str(hint)) for hint in message.get("hints", ())[:5]]
         fields = [self._tidy(str(field), 300) for field in message.get("fields", ())[:MAX_FIELDS]]
         return Caller(
@@ -182,7 +176,7 @@ class OpenTrial:
         )
 
     def _tidy(self, text: str, limit: int = MAX_TEXT) -> str:
-        return tidy(text, self._private, self.rules.secrets, limit)
+        return tidy(text, self._private, limit=limit)
 
 
 def record_of(planned: Planned, rules: Rules, **observations: Any) -> Record:

@@ -4,28 +4,41 @@ import asyncio
 import json
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from benchlib.runner import processes
 from benchlib.runner.containment import QUIET, SYSTEM_PATH
 from benchlib.runner.job import Launch
-from benchlib.runner.player import Message, Note
 
 MAX_OUTPUT_BYTES = 16 * 2**20  # between one order and the next
 
+# These change how fast a runtime starts or builds a client, and nothing that a subject decides.
+_THRIFT = {
+    # Each new HTTP client would load every public authority, and no trial uses TLS.
+    "SSL_CERT_FILE": str(Path(__file__).with_name("nobody.pem")),
+    # A program built with Bun ends before its optimising compilers have paid their way.
+    "BUN_JSC_useDFGJIT": "0",
+    "BUN_JSC_useWarmUpMarkedBlocks": "0",
+}
+
+Message = dict[str, Any]
+
+# The id of the trial whose tool was called, the id of the trial whose run called it if known, and the arguments.
+Note = Callable[[str, str | None, dict[str, Any]], None]
+
 
 class WorkerProcess(asyncio.SubprocessProtocol):
-    """A Player. Every question gets an answer: the worker's own, or one that names a fault."""
+    """Every question gets an answer: the worker's own, or one that names a fault."""
 
-    note: Note
+    note: Note  # the bench sets this, and it is called before the tool acts
 
     def __init__(self, launch: Launch, scratch: Path) -> None:
         self.launch, self.code = launch, scratch / "code"
         self.home = Path(tempfile.mkdtemp(prefix="home-", dir=scratch))
         self.orders = 0
-        self.fault = ""
+        self.fault = ""  # why it can play no more
         self._process: asyncio.SubprocessTransport | None = None
         self._waiting: dict[str, asyncio.Future[Message]] = {}
         self._told_unfinished: list[str] | None = None
@@ -36,7 +49,7 @@ class WorkerProcess(asyncio.SubprocessProtocol):
 
     async def start(self, time_limit: float) -> None:
         path = os.pathsep.join(filter(None, [self.launch.programs, str(self.code / "bin"), SYSTEM_PATH]))
-        env = QUIET | {"PATH": path, "HOME": str(self.home), "TMPDIR": str(self.home)} | self.launch.env
+        env = QUIET | _THRIFT | {"PATH": path, "HOME": str(self.home), "TMPDIR": str(self.home)}
         env["NODE_COMPILE_CACHE"] = str(self.code / "compiled")  # a coding agent starts anew for each trial
         *program, script = self.launch.command
         ready = self._expect("ready")
@@ -45,7 +58,7 @@ class WorkerProcess(asyncio.SubprocessProtocol):
             *program,
             self.code / script,
             cwd=self.home,
-            env=env,
+            env=env | self.launch.env,
             start_new_session=True,
             preexec_fn=processes.adopt_orphans,
         )
@@ -54,6 +67,7 @@ class WorkerProcess(asyncio.SubprocessProtocol):
             self._fail(f"the adapter did not load within {time_limit:g} s")
 
     async def play(self, order: Message) -> Message:
+        """Run the agent once. The answer has an `outcome` and what the caller saw, or else a `fault`."""
         self.orders += 1
         self._output_tail, self._output_bytes = b"", 0
         answer = await self._ask(order["api_key"], order | {"programs": self.launch.programs})
@@ -61,6 +75,7 @@ class WorkerProcess(asyncio.SubprocessProtocol):
         return answer
 
     async def unfinished(self) -> set[str]:
+        """A name for each thread, timer or process that could still act. Like work gets like names."""
         assert self._process
         inside, self._told_unfinished = self._told_unfinished, None
         if inside is None:

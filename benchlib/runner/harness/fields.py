@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Mapping
 from enum import Enum
+from functools import lru_cache
 
 _TELLING = re.compile(r"(?i).reason$|status$|^state$|^outcome$|error|invalid|incomplete|failure|truncat")
 # These hold the agent's set-up, or what a tool was given, and not what the run did.
@@ -11,6 +12,7 @@ _PASSED_OVER = re.compile(
     r"(?i)^_|agent$|^(args|arguments|input|tools|context_wrapper|usage|usage_metadata)$"
 )
 _MAX_OBJECTS = 2000
+_LEAVES = (str, int, float, type(None), Enum, BaseException)
 
 
 def fields(result: object) -> list[str]:
@@ -26,13 +28,19 @@ def fields(result: object) -> list[str]:
         if isinstance(value, list | tuple):
             queue += [(f"{path}[]", item) for item in reversed(value)]
         for name, member in _members(value):
-            if isinstance(name, str) and not _PASSED_OVER.search(name):
+            if isinstance(name, str) and (telling := _tells(name)) is not None:
                 inner = f"{path}.{name}" if path else name
-                if _TELLING.search(name) and (text := _text(member)) is not None:
+                if telling and (text := _text(member)) is not None:
                     found[f"{inner}={text}"] = None
-                if not isinstance(member, str | int | float | Enum | BaseException | None):
+                if not isinstance(member, _LEAVES):
                     queue.append((inner, member))
     return list(found)
+
+
+@lru_cache(4096)
+def _tells(name: str) -> bool | None:
+    """None for a name that is passed over, with all that it holds."""
+    return None if _PASSED_OVER.search(name) else bool(_TELLING.search(name))
 
 
 def _members(value: object) -> Iterable[tuple[object, object]]:

@@ -100,6 +100,7 @@ def main() -> None:
     gc.disable()  # imports make little garbage, and searching for it slows them by a third
     adapter = import_module("adapter")
     gc.freeze()
+    gc.set_threshold(10_000)  # most of what a trial allocates is then gone before the first search
     gc.enable()
     logging.getLogger().addHandler(_HintHandler(logging.WARNING))
     slips.watch(_slipped)
