@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from benchlib.commands import notebook
 from benchlib.errors import BenchError, UsageError
+from benchlib.paths import DATA
 from benchlib.records import files
 from benchlib.records.store import record_file
 from benchlib.runner.job import cores
@@ -45,7 +46,10 @@ def measure_all(
     sizes = {spec: len(plan_study(subject, suite, repeats, recover)) for spec, subject in found.items()}
     if not any(sizes.values()):
         raise UsageError(f"the {suite} suite has no trials for {', '.join(names)}")
-    order = sorted(filter(sizes.get, specs), key=lambda spec: -sizes[spec])
+    agents = {spec for spec, subject in found.items() if subject.manifest.kind == "command"}
+    # The longest go first. For a coding agent that depends less on its trials than on how long it retries.
+    lengths = sizes | {spec: _published_seconds(found[spec]) for spec in agents}
+    order = sorted(filter(sizes.get, specs), key=lambda spec: -lengths[spec])
     common = {"suite": suite, "out": str(out), "repeats": repeats, "recover": recover, "again": again}
     common["jobs"] = -(-cores() // len(order))
     common["working_copies"] = [str(path.expanduser().resolve()) for path in working_copies]
@@ -57,12 +61,12 @@ def measure_all(
 
     # Coding agents mostly sleep and take much memory, so a few run beside the libraries, which keep the cores busy.
     with (
-        ThreadPoolExecutor(cores()) as agents,
-        ThreadPoolExecutor(cores() + 1) as libraries,
+        ThreadPoolExecutor(cores()) as for_agents,
+        ThreadPoolExecutor(cores() + 1) as for_libraries,
         tqdm(total=sum(sizes.values()), unit="trial", disable=None) as bar,
     ):
         runs = {
-            spec: (agents if found[spec].manifest.kind == "command" else libraries).submit(
+            spec: (for_agents if spec in agents else for_libraries).submit(
                 notebook.execute, "01-measure", out, executed_notebook(found[spec]), subject=spec, **common
             )
             for spec in order
@@ -83,6 +87,11 @@ def measure_all(
             known = files.read(paths[spec]) if suite == "full" else ()
             tally.reused += len(plan_study(found[spec], suite, repeats, recover, known)) - count
     return tally
+
+
+def _published_seconds(subject: Subject) -> float:
+    path = record_file(DATA, subject.name).with_suffix(".jsonl.gz")
+    return sum(record.seconds for record in files.read(path)) if path.exists() else 0.0
 
 
 def _lines(path: Path) -> set[int]:

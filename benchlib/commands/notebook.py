@@ -23,8 +23,7 @@ def start() -> None:
     """For a notebook's first cell. JupyterLab starts it in notebooks/, and `make study` writes one folder up."""
     from IPython.core.getipython import get_ipython
 
-    check_parameters()
-    show_whole_tables()
+    _check_parameters()
     if shell := get_ipython():
         shell.set_custom_exc((KeyboardInterrupt,), _interrupted)  # type: ignore[no-untyped-call]
     if Path.cwd() == NOTEBOOKS:
@@ -36,6 +35,7 @@ def open_trials(records: object) -> "pd.DataFrame":
     import pandas as pd
 
     start()
+    show_whole_tables()
     return pd.read_pickle(os.environ[JUDGED]) if JUDGED in os.environ else judged(records)
 
 
@@ -50,7 +50,7 @@ def judged(records: object) -> "pd.DataFrame":
     return annotated(trials, record_files(path)[0].parent)
 
 
-def check_parameters() -> None:
+def _check_parameters() -> None:
     """Stop at a misspelt parameter, which papermill only warns about.
 
     papermill puts its values in a cell of their own, straight after the cell with the defaults.
@@ -65,7 +65,10 @@ def check_parameters() -> None:
 
 
 def show_whole_tables() -> None:
-    """pandas leaves out the middle of a long table, and a bad result could be there."""
+    """pandas leaves out the middle of a long table, and a bad result could be there.
+
+    It is apart from `start`, so that a kernel which only waits for trials does not hold pandas in memory.
+    """
     import pandas as pd
 
     pd.set_option("display.max_rows", None, "display.max_colwidth", None)
@@ -86,6 +89,7 @@ def execute(notebook: str, out: Path, name: str, /, **parameters: Any) -> None:
                 kernel_name="python3",
                 progress_bar=False,
                 request_save_on_cell_execute=False,
+                shutdown_kernel="immediate",  # asked politely, it often takes three seconds
                 extra_arguments=["--log-level=CRITICAL", "--HistoryManager.enabled=False"],
             )
         except papermill.PapermillExecutionError as error:

@@ -29,6 +29,10 @@ def newer_releases() -> list[str]:
     ]
 
 
+def everything() -> list[str]:
+    return catalog.names() + catalog.guarded_names() + newer_releases()
+
+
 def publish(specs: list[str], work: Path, root: Path) -> None:
     """Nothing under `root` changes until every subject is measured and the analysis has run."""
     with outputs.claim(work):
@@ -70,6 +74,6 @@ def _mirror(wanted: dict[str, bytes], folder: Path) -> None:
 if __name__ == "__main__":
     try:
         with stopping_at_once(work := DATA.parent / "out/publish"):
-            publish(catalog.names() + catalog.guarded_names() + newer_releases(), work, DATA.parent)
+            publish(everything(), work, DATA.parent)
     except (BenchError, OSError) as error:
         sys.exit(f"benchlib: not published: {error}")
