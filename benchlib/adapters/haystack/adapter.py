@@ -37,14 +37,16 @@ def generator_for(trial: Trial) -> Any:
     from haystack.components.generators.chat import OpenAIChatGenerator, OpenAIResponsesChatGenerator
 
     generator = OpenAIChatGenerator if trial.wire == "chat" else OpenAIResponsesChatGenerator
-    return generator(api_key=key, model="gpt-4o-mini", api_base_url=trial.base_url, **trial.settings)
+    retries = trial.settings["max_retries"]
+    return generator(api_key=key, model="gpt-4o-mini", api_base_url=trial.base_url, max_retries=retries)
 
 
 def run(trial: Trial) -> Result:
     callback = (lambda chunk: None) if trial.style == "stream" else None
     with IMPORTING:
         generator = generator_for(trial)
-    agent = Agent(chat_generator=generator, tools=[tool(trial.tool)])
+    steps = trial.settings["max_agent_steps"]
+    agent = Agent(chat_generator=generator, tools=[tool(trial.tool)], max_agent_steps=steps)
     result = agent.run(messages=[ChatMessage.from_user(trial.prompt)], streaming_callback=callback)
     # A message keeps its data behind properties.
     messages = [{"meta": one.meta, "tool_call_results": one.tool_call_results} for one in result["messages"]]
