@@ -44,7 +44,8 @@ def test_only_code_that_bears_on_a_result_makes_it_stale(study, rig, tmp_path):
     assert after_editing() == 4
     no_bearing = ["report/figures.py", "records/verdicts.py", "runner/plan.py", "wires/gemini.py"]
     assert after_editing(*no_bearing, "runner/harness/worker.mjs", "check/calls.py", "cases/endings.py") == 0
-    for name in ("wires/chat.py", "server/conversation.py", "runner/harness/harness.py", "runner/witness.py"):
+    bearing = ["wires/chat.py", "server/conversation.py", "runner/harness/harness.py", "runner/witness.py"]
+    for name in (*bearing, "runner/nobody.pem"):
         assert after_editing(name) == 4, name
     endings = tmp_path / "benchlib/cases/endings.py"
     endings.write_text(endings.read_text().replace("at_limit=True", "at_limit=False", 1))

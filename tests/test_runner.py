@@ -12,7 +12,12 @@ from benchlib.errors import BenchError, UsageError
 from benchlib.records import files
 from benchlib.records.format import MAX_REQUESTS
 from benchlib.runner.containment import confinement
+from benchlib.runner.dispatch import job_for
 from benchlib.runner.host import RECYCLE_AFTER
+from benchlib.runner.job import Rules
+from benchlib.runner.redaction import tidy
+from benchlib.subjects import catalog
+from benchlib.subjects.environments import Environment
 
 needs_namespaces = pytest.mark.skipif(not confinement(), reason="this kernel gives us no namespaces")
 
@@ -192,6 +197,28 @@ def test_a_canary_reaches_neither_the_subject_nor_the_record(rig, tmp_path, monk
         "[False, PosixPath('<folder>'), '<home>', '<key>', 'http://<server>/v1', '<environment>', '<python>/"
     )
     assert b"canary" not in files.encode(record)
+
+
+def test_the_python_behind_an_environment_is_masked_however_it_is_reached(rig, tmp_path):
+    real, linked, folder = (tmp_path / name for name in ("real", "linked", "environment"))
+    for prefix in (real, linked, folder):
+        (prefix / "bin").mkdir(parents=True)
+    (real / "bin/python").touch()
+    (linked / "bin/python").symlink_to(real / "bin/python")
+    (folder / "bin/python").symlink_to(linked / "bin/python")
+
+    def masked(home, text):
+        (folder / "pyvenv.cfg").write_text(f"home = {home}\nimplementation = CPython\n")
+        job = job_for(catalog.find(rig()), Environment(folder, "", {}), [], 1, Rules())
+        return tidy(text, job.rules.private)
+
+    assert (
+        masked(linked / "bin", f"{linked}/a {real}/b {folder}/c") == "<python>/a <python>/b <environment>/c"
+    )
+    assert masked("/bin", "either/or") == "either/or"
+    (folder / "bin/python").unlink()
+    (folder / "bin/python").touch()  # a copy, as some caches restore a link
+    assert masked(real / "bin", f"{real}/b {folder}/c") == "<python>/b <environment>/c"
 
 
 @needs_namespaces

@@ -1,5 +1,6 @@
 """Turns a subject's trials into a job, and hands it to the host."""
 
+import re
 import sys
 from collections.abc import Generator
 from contextlib import closing
@@ -47,8 +48,9 @@ def job_for(
     if links:
         private[str(Path(links["bin/node"]).resolve().parents[1])] = "<node>"
     else:  # it may have been built on another Python than ours, and reach that through further links
-        link = folder / "bin" / Path(python).readlink()
-        private = {str(path.parents[1]): "<python>" for path in (link, link.resolve())} | private
+        home = re.findall(r"(?m)^home = (.*)", (folder / "pyvenv.cfg").read_text("utf-8"))[0]
+        prefixes = (Path(home).parent, Path(python).resolve().parents[1])
+        private = {str(prefix): "<python>" for prefix in prefixes if prefix.name} | private
     command = manifest.kind == "command"
     if subject.guarded:
         rules = replace(rules, guard="all" if manifest.in_text else "tools")

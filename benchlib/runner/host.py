@@ -109,9 +109,11 @@ def _batches(job: Job) -> list[list[Planned]]:
 def _retries(job: Job, trial: Planned) -> bool:
     """A guess, which decides only when a trial is played."""
     ending = trial.case.traits
+    # An SDK gives up on a stream that has begun. A coding agent, which overlaps no style, asks again.
+    gives_up = job.overlap_styles.get(trial.style, False)
     return bool(
         ending.close == "reset"
-        or (ending.label in (None, "error") and not job.overlap_styles.get(trial.style))
+        or (ending.label in (None, "error") and not gives_up)
         or (job.rules.guard and not (ending.whole or ending.at_limit))
     )
 

@@ -51,7 +51,8 @@ def _code(wire: str, language: str) -> str:
     paths = [
         path
         for name in ("cases", "wires", "server", "runner")
-        for path in sorted((PACKAGE / name).glob("*.py"))
+        for path in sorted((PACKAGE / name).iterdir())
+        if path.suffix in (".py", ".pem")
     ]
     paths = [path for path in paths if path.relative_to(PACKAGE).as_posix() not in _NO_BEARING | others]
     return short_hash(*map(Path.read_bytes, [*paths, *map(Path, harness_files(language).values())]))
