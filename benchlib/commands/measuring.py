@@ -48,7 +48,8 @@ def measure_all(
         raise UsageError(f"the {suite} suite has no trials for {', '.join(names)}")
     agents = {spec for spec, subject in found.items() if subject.manifest.kind == "command"}
     # The longest go first. For a coding agent that depends less on its trials than on how long it retries.
-    lengths = sizes | {spec: _published_seconds(found[spec]) for spec in agents}
+    queued = agents if len(agents) > cores() else ()
+    lengths = sizes | {spec: _published_seconds(found[spec]) for spec in queued}
     order = sorted(filter(sizes.get, specs), key=lambda spec: -lengths[spec])
     common = {"suite": suite, "out": str(out), "repeats": repeats, "recover": recover, "again": again}
     common["jobs"] = -(-cores() // len(order))
