@@ -87,6 +87,9 @@ def sweep() -> None:
             "benchlib", cores(), FRAGMENT
         ),
         f"benchlib.measure, fragments of {LLMOCK_FRAGMENT}": lambda: ours(LLMOCK_FRAGMENT),
+        f"bare loop per core on our server, fragments of {LLMOCK_FRAGMENT}": lambda: bare_loops(
+            "benchlib", cores(), LLMOCK_FRAGMENT
+        ),
         "llmock, one loop": lambda: bare_loops("llmock", 1, LLMOCK_FRAGMENT),
         "llmock, a loop per core": lambda: bare_loops("llmock", cores(), LLMOCK_FRAGMENT),
     }
