@@ -2,6 +2,9 @@ from typing import Any
 
 from harness import Result, Trial
 
+# With -z, Hermes connects to its MCP servers in the background and does not wait. Plugins load before that.
+CONNECT_FIRST = "def register(context): from tools.mcp_tool import discover_mcp_tools; discover_mcp_tools()"
+
 
 def run(trial: Trial) -> Result:
     model = {"provider": "custom", "default": "gpt-4o", "context_length": 128_000}
@@ -14,6 +17,10 @@ def run(trial: Trial) -> Result:
         "security": {"tirith_enabled": False, "allow_lazy_installs": False},
         "model_catalog": {"enabled": False},
     }
+    if config["mcp_servers"]:
+        trial.configure(".hermes/plugins/connect-first/plugin.yaml", {"name": "connect-first"})
+        trial.configure(".hermes/plugins/connect-first/__init__.py", CONNECT_FIRST)
+        config["plugins"] = {"enabled": ["connect-first"]}
     trial.configure(".hermes/config.yaml", config)
     env = {"HERMES_STREAM_RETRIES": str(trial.settings["stream_retries"])}
     toolsets = ",".join(["file", "terminal", *config["mcp_servers"]])
