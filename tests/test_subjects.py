@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import pytest
 import benchlib
 from benchlib import comparing, original
 from benchlib.cases.shapes import REPORT, argument_texts
+from benchlib.paths import PACKAGE
 from benchlib.report.evidence import repeat_command
 from benchlib.subjects import catalog
 
@@ -36,6 +38,21 @@ def test_the_original_cells_replicate(name):
 def test_every_control_runs_whole(name):
     trials = benchlib.measure(name, ending="complete")
     assert set(trials["verdict"]) - {"unsupported"} == {"ran-whole"}
+
+
+@pytest.mark.field
+def test_hermes_is_offered_the_tool_of_a_slow_mcp_server(tmp_path):
+    folder = shutil.copytree(PACKAGE / "adapters/hermes-agent", tmp_path / "hermes-agent")
+    slow = """
+def late(trial, servers=Trial.mcp_servers):
+    server = servers(trial)["reports"]
+    words = ["-c", 'sleep 6; exec "$@"', "-", server["command"], *server["args"]]
+    return {"reports": server | {"command": "/bin/sh", "args": words}}
+Trial.mcp_servers = late
+"""
+    (folder / "adapter.py").write_text((folder / "adapter.py").read_text() + slow)
+    trials = benchlib.measure(folder, "shapes", shape="options", ending="complete")
+    assert list(trials["verdict"]) == ["ran-whole"] and trials["record"][0].seconds > 6
 
 
 def test_warm_and_fresh_agree():
