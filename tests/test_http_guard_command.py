@@ -66,7 +66,9 @@ def test_it_passes_on_input_arguments_and_status_and_says_that_it_saw_no_request
 
 
 def test_it_dies_of_the_signal_that_the_program_died_of():
-    assert guard("--", "sh", "-c", "kill -INT $$").returncode == -signal.SIGINT
+    # Tests that run as a background job inherit an ignored SIGINT, which a shell could not restore.
+    dying = "from signal import *; signal(SIGINT, SIG_DFL); raise_signal(SIGINT)"
+    assert guard("--", sys.executable, "-c", dying).returncode == -signal.SIGINT
 
 
 def test_a_missing_command():
