@@ -383,8 +383,9 @@ def test_a_safe_agent_whose_tool_cannot_reach_its_service(project):
 
 
 def test_a_daemon_that_holds_the_output(project):
-    agent = "os.fork() or os.setsid() or os.execlp('sleep', 'sleep', '777')\ntiny.safely(write_file)"
-    assert project.check_code(agent) == 0
+    # Popen returns once the daemon has started. One that starts after the first request can pass for the tool's work.
+    daemon = "import subprocess; subprocess.Popen(['sleep', '777'], start_new_session=True)"
+    assert project.check_code(f"{daemon}\ntiny.safely(write_file)") == 0
 
 
 @pytest.mark.parametrize(
